@@ -1,0 +1,31 @@
+"""Model and hyperparameter search with multi-armed bandits."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from banditune.bandit import Bandit
+    from banditune.comparison import compare
+    from banditune.search import BanditSearchCV
+    from banditune.simulation import gaussian_testbed, simulate
+
+__all__ = ["Bandit", "BanditSearchCV", "compare", "gaussian_testbed", "simulate"]
+
+# Loaded on first use: a worker, or a program that only needs `Bandit`, skips the rest.
+_HOMES = {
+    "Bandit": "bandit",
+    "BanditSearchCV": "search",
+    "compare": "comparison",
+    "gaussian_testbed": "simulation",
+    "simulate": "simulation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'banditune' has no attribute {name!r}")
+    return getattr(import_module(f"banditune.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

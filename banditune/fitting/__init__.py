@@ -1,0 +1,1 @@
+"""Turns an order for a fit into scores."""

@@ -1,0 +1,1 @@
+"""Decides which fit to pay for next. Knows nothing of scikit-learn."""

@@ -1,0 +1,1 @@
+"""What the user gave, as families, branches and arms, and what is known of common estimators."""

@@ -1,0 +1,246 @@
+"""One searched parameter, whichever library described it.
+
+A dimension speaks three languages. The *value* goes to the estimator. The *code* is a number
+that identifies the value, fit for a journal. The *position*, in [0, 1], is where the score
+model sees it.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# A positive range this wide is modelled on a log scale however it was given: going from 2 to 4
+# neighbours or leaves changes far more than going from 102 to 104.
+WIDE_RATIO = 16
+# Keeps the quantiles of an unbounded distribution finite.
+TAIL = 1e-4
+
+
+def is_number(value: object) -> bool:
+    """Tell a real number from a bool, NaN and anything else."""
+    return isinstance(value, Real) and not isinstance(value, bool) and value == value
+
+
+class Dimension(ABC):
+    """The values that one parameter may take.
+
+    Attributes
+    ----------
+    size : float
+        How many there are; infinite if they cannot be listed.
+    ordered : bool
+        Whether near positions mean similar values.
+    """
+
+    size: float = math.inf
+    ordered = True
+
+    @abstractmethod
+    def value(self, code: float) -> Any:
+        """Return the value that a code stands for."""
+
+    @abstractmethod
+    def code_at(self, positions: Floats) -> Floats:
+        """Return the code at each position."""
+
+    @abstractmethod
+    def position(self, codes: Floats) -> Floats:
+        """Return the position of each code."""
+
+    @abstractmethod
+    def nearest(self, value: Any) -> float | None:
+        """Return the code of the value most like the given one, or None if none is like it."""
+
+    def example(self) -> Any:
+        """Return the value in the middle."""
+        return self.value(self.code_at(np.array([0.5]))[0])
+
+    def codes(self) -> list[float]:
+        """List every code of a finite dimension."""
+        raise TypeError(f"The values of {self!r} cannot be listed.")
+
+
+class Choice(Dimension):
+    """A list of values, coded by index. Numbers are ordered, with None (no limit) last."""
+
+    def __init__(self, values: Sequence[Any]) -> None:
+        self.values = list(values)
+        self.size = len(self.values)
+        self.ordered = all(is_number(v) or v is None for v in self.values)
+        self._numbers = np.array(
+            [v if is_number(v) else np.inf if v is None else np.nan for v in self.values], float
+        )
+        indices = np.arange(len(self.values))
+        self._by_rank = np.argsort(self._numbers, kind="stable") if self.ordered else indices
+        self._rank = np.argsort(self._by_rank)
+
+    def value(self, code: float) -> Any:
+        return self.values[int(code)]
+
+    def code_at(self, positions: Floats) -> Floats:
+        ranks = np.minimum(positions * self.size, self.size - 1).astype(int)
+        return self._by_rank[ranks].astype(float)
+
+    def position(self, codes: Floats) -> Floats:
+        return (self._rank[codes.astype(int)] + 0.5) / self.size
+
+    def nearest(self, value: Any) -> float | None:
+        if is_number(value) and math.isfinite(value) and np.isfinite(self._numbers).any():
+            # Relative distance, since grids are mostly geometric.
+            with np.errstate(invalid="ignore"):
+                gaps = abs(self._numbers - value) / (abs(self._numbers) + abs(value) + 1e-300)
+            return float(np.nanargmin(gaps))
+        for code, option in enumerate(self.values):
+            plain = isinstance(option, str | bool | tuple) and type(option) is type(value)
+            if option is value or (plain and repr(option) == repr(value)):
+                return float(code)
+        return None
+
+    def codes(self) -> list[float]:
+        return [float(code) for code in range(len(self.values))]
+
+
+class Range(Dimension):
+    """Numbers from `low` to `high`, both included, coded as themselves."""
+
+    def __init__(
+        self,
+        low: float,
+        high: float,
+        *,
+        log: bool = False,
+        step: float | None = None,
+        integer: bool = False,
+    ) -> None:
+        self.low, self.high, self.log, self.integer = low, high, log, integer
+        self.step = step or (1 if integer or low == high else None)
+        if self.step:
+            self.size = round((high - low) / self.step) + 1
+        self._on_logs = log or (low > 0 and high >= WIDE_RATIO * low)
+        # Half a step beyond each end gives the ends as much room as their neighbours.
+        margin = (self.step or 0) / 2
+        start = max(low - margin, low / 2) if self._on_logs else low - margin
+        self._start, self._end = self._warp(np.array([start, high + margin], float))
+
+    def _warp(self, numbers: Floats) -> Floats:
+        return np.log(numbers) if self._on_logs else numbers
+
+    def _snap(self, numbers: Floats) -> Floats:
+        if self.step:
+            numbers = self.low + np.round((numbers - self.low) / self.step) * self.step
+        return np.minimum(np.maximum(numbers, self.low), self.high)
+
+    def value(self, code: float) -> Any:
+        return int(code) if self.integer else float(code)
+
+    def code_at(self, positions: Floats) -> Floats:
+        warped = self._start + positions * (self._end - self._start)
+        return self._snap(np.exp(warped) if self._on_logs else warped)
+
+    def position(self, codes: Floats) -> Floats:
+        return (self._warp(codes) - self._start) / (self._end - self._start)
+
+    def nearest(self, value: Any) -> float | None:
+        return float(self._snap(np.array(value, float))) if is_number(value) else None
+
+    def codes(self) -> list[float]:
+        steps = np.arange(int(self.size), dtype=float)
+        return self._snap(self.low + steps * (self.step or 0)).tolist()
+
+
+class Quantiles(Dimension):
+    """Any other SciPy distribution: values are coded as themselves and placed by quantile."""
+
+    def __init__(self, distribution: Any) -> None:
+        self.distribution = distribution
+        self.integer = hasattr(distribution, "pmf")
+
+    def value(self, code: float) -> Any:
+        return int(code) if self.integer and code == int(code) else float(code)
+
+    def code_at(self, positions: Floats) -> Floats:
+        return np.asarray(self.distribution.ppf(np.clip(positions, TAIL, 1 - TAIL)), float)
+
+    def position(self, codes: Floats) -> Floats:
+        below = self.distribution.cdf(codes)
+        return below - self.distribution.pmf(codes) / 2 if self.integer else below
+
+    def nearest(self, value: Any) -> float | None:
+        if not is_number(value):
+            return None
+        return float(self.code_at(self.position(np.array([value], float)))[0])
+
+
+class Draws(Dimension):
+    """An object that offers only ``rvs``: a value is coded by the seed that draws it."""
+
+    ordered = False
+    _SEEDS = 2**31 - 1
+
+    def __init__(self, distribution: Any) -> None:
+        self.distribution = distribution
+
+    def value(self, code: float) -> Any:
+        return self.distribution.rvs(random_state=np.random.RandomState(int(code)))
+
+    def code_at(self, positions: Floats) -> Floats:
+        return np.round(positions * self._SEEDS)
+
+    def position(self, codes: Floats) -> Floats:
+        return codes / self._SEEDS
+
+    def nearest(self, value: Any) -> float | None:
+        return None
+
+
+def as_dimension(name: str, values: Any) -> Dimension:
+    """Read a list, a SciPy frozen distribution or an Optuna distribution."""
+    if any(base.__module__ == "optuna.distributions" for base in type(values).__mro__):
+        return _from_optuna(values)
+    if hasattr(values, "rvs"):
+        return _from_scipy(name, values)
+    if isinstance(values, np.ndarray) and values.ndim != 1:
+        raise ValueError(f"The values of {name!r} must be a flat array, got shape {values.shape}.")
+    if isinstance(values, str | bytes) or not isinstance(values, Sequence | np.ndarray):
+        raise TypeError(
+            f"The values of {name!r} must be a list or a distribution, got {values!r}. "
+            f"For a single value write [{values!r}]."
+        )
+    if len(values) == 0:
+        raise ValueError(f"The list of values for {name!r} is empty. Add one, or drop the key.")
+    return Choice(list(values))
+
+
+def _from_optuna(given: Any) -> Dimension:
+    if hasattr(given, "choices"):
+        return Choice(given.choices)
+    integer = isinstance(given.low, int)
+    return Range(given.low, given.high, log=given.log, step=given.step, integer=integer)
+
+
+def _from_scipy(name: str, given: Any) -> Dimension:
+    if not all(hasattr(given, method) for method in ("ppf", "cdf", "support")):
+        return Draws(given)
+    if getattr(given, "numargs", 0):
+        raise TypeError(f"The distribution of {name!r} needs its arguments, as in randint(1, 10).")
+    low, high = map(float, given.support())
+    if not low <= high:
+        raise ValueError(
+            f"The distribution of {name!r} holds no values. Check its arguments: "
+            "randint(low, high), loguniform(low, high), uniform(start, width)."
+        )
+    kind = getattr(getattr(given, "dist", None), "name", None)
+    if kind in ("uniform", "randint"):
+        return Range(low, high, integer=kind == "randint")
+    # A shifted loguniform is no longer uniform in the logarithm.
+    unshifted = low > 0 and math.isclose(given.ppf(0.5), math.sqrt(low * high))
+    if kind in ("loguniform", "reciprocal") and unshifted:
+        return Range(low, high, log=True)
+    return Quantiles(given)

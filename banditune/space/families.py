@@ -1,0 +1,224 @@
+"""From what the user gave to families and their branches, refusing what cannot work."""
+
+import math
+import warnings
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from banditune.messages import suggest
+from banditune.scheduling.records import Point
+from banditune.space.dimensions import Choice, Dimension, as_dimension, is_number
+
+# A keyword this like a listed parameter is a typo. Real aliases, such as LightGBM's
+# "min_child_samples" beside "min_child_weight", stay below it.
+TYPO_LIKENESS = 0.86
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """One family with one dict of its space. An arm is a point in a branch.
+
+    `dimensions` is sorted by name, which makes `points` follow ``ParameterGrid``'s order.
+    """
+
+    family: str
+    estimator: Any
+    dimensions: dict[str, Dimension]
+
+    @cached_property
+    def size(self) -> float:
+        """The number of arms; infinite for a continuous space."""
+        return math.prod(float(dimension.size) for dimension in self.dimensions.values())
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether every parameter was given as a list."""
+        return all(isinstance(dimension, Choice) for dimension in self.dimensions.values())
+
+    def points(self) -> Iterator[Point]:
+        """Yield every point of a finite branch."""
+        return product(*(dimension.codes() for dimension in self.dimensions.values()))
+
+    def params(self, point: Point) -> dict[str, Any]:
+        """Return the parameter values at a point."""
+        pairs = zip(self.dimensions.items(), point, strict=True)
+        return {name: dimension.value(code) for (name, dimension), code in pairs}
+
+    def build(self, point: Point) -> Any:
+        """Return an unfitted estimator for a point, sharing nothing with the user's objects."""
+        return configure(self.estimator, self.params(point))
+
+
+def configure(estimator: Any, params: dict[str, Any]) -> Any:
+    """Clone an estimator and set copies of the parameters on it."""
+    model = clone(estimator)
+    return model.set_params(**clone(params, safe=False)) if params else model
+
+
+def final_step(estimator: Any) -> tuple[str, Any]:
+    """Return the parameter prefix and the last step of a (nested) pipeline, or the estimator."""
+    prefix = ""
+    while isinstance(estimator, Pipeline):
+        name, estimator = estimator.steps[-1]
+        prefix += f"{name}__"
+    return prefix, estimator
+
+
+def list_families(estimators: Any) -> list[tuple[str | None, Any, Any]]:
+    """Return each family's name, estimator and space, unchecked; None where not given."""
+    if isinstance(estimators, Mapping):
+        entries = list(estimators.items())
+    elif isinstance(estimators, list | tuple) and not _is_pair(estimators):
+        entries = [(None, entry) for entry in estimators]
+    else:
+        entries = [(None, estimators)]
+    return [
+        (name, entry[0], entry[1]) if _is_pair(entry) else (name, entry, None)
+        for name, entry in entries
+    ]
+
+
+def _is_pair(entry: Any) -> bool:
+    return (
+        isinstance(entry, list | tuple)
+        and len(entry) == 2
+        and hasattr(entry[0], "fit")
+        and not hasattr(entry[1], "fit")
+        and not _is_pair(entry[1])
+    )
+
+
+def read_branches(estimators: Any, param_distributions: Any = None) -> list[Branch]:
+    """Turn any form of `estimators` into branches, in the order given."""
+    families = list_families(estimators)
+    if not families:
+        raise ValueError("estimators is empty. Pass at least one estimator.")
+    for _, estimator, _ in families:
+        _check_estimator(estimator)
+    if param_distributions is not None:
+        name, estimator, space = families[0]
+        if len(families) > 1 or space is not None:
+            raise ValueError(
+                "param_distributions goes with one bare estimator. Give each family its own "
+                "space instead: [(estimator, space), (estimator, space)]."
+            )
+        families = [(name, estimator, param_distributions)]
+    branches = [
+        _read_branch(name, estimator, part)
+        for name, (_, estimator, space) in zip(_names(families), families, strict=True)
+        for part in _parts(name, space)
+    ]
+    _check_one_task(branches)
+    return branches
+
+
+def _check_estimator(estimator: Any) -> None:
+    if isinstance(estimator, type):
+        name = estimator.__name__
+        raise TypeError(f"Got the class {name} where an instance is needed. Write {name}().")
+    if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
+        raise TypeError(
+            f"Expected an estimator or an (estimator, space) pair, got {estimator!r}. "
+            "To name families, pass a dict: {'name': estimator}."
+        )
+
+
+def _names(families: list[tuple[str | None, Any, Any]]) -> list[str]:
+    """Name unnamed families after their final step, numbering those that repeat."""
+    names = []
+    for name, estimator, _ in families:
+        if name is None:
+            last = final_step(estimator)[1]
+            name = type(last if hasattr(last, "fit") else estimator).__name__
+        names.append(str(name))
+    totals, seen = Counter(names), Counter[str]()
+    for index, name in enumerate(names):
+        if totals[name] > 1:
+            seen[name] += 1
+            names[index] = f"{name}-{seen[name]}"
+    return names
+
+
+def _parts(family: str, space: Any) -> list[Mapping[str, Any]]:
+    parts = [{}] if space is None else [space] if isinstance(space, Mapping) else space
+    if not isinstance(parts, list | tuple) or not all(isinstance(p, Mapping) for p in parts):
+        raise TypeError(f"The space of {family} must be a dict or a list of dicts, got {space!r}.")
+    if not parts:
+        raise ValueError(f"The space of {family} is empty. Pass {{}} to try it as configured.")
+    return list(parts)
+
+
+def _read_branch(family: str, estimator: Any, space: Mapping[str, Any]) -> Branch:
+    for name, values in space.items():
+        if not isinstance(name, str):
+            raise TypeError(f"The keys of {family}'s space must be parameter names, got {name!r}.")
+        if isinstance(values, tuple) and len(values) == 2 and all(map(is_number, values)):
+            warnings.warn(
+                f"The tuple {values} for {name!r} means these two values, not a range. For a "
+                "range use scipy.stats.uniform, loguniform or randint; for two values, a list.",
+                UserWarning,
+                stacklevel=5,
+            )
+    branch = Branch(family, estimator, {n: as_dimension(n, space[n]) for n in sorted(space)})
+    if space:
+        _check_names(branch)
+    return branch
+
+
+def _check_names(branch: Branch) -> None:
+    """Refuse a parameter that neither the estimator nor a step swapped into it has."""
+    known = set(branch.estimator.get_params())
+    swapped = [
+        (name, value)
+        for name, dimension in branch.dimensions.items()
+        if isinstance(dimension, Choice)
+        for value in dimension.values
+        if hasattr(value, "get_params") or name.endswith(("steps", "estimators", "transformers"))
+    ]
+    for name, value in swapped:
+        if isinstance(value, type):
+            _check_estimator(value)
+    for name, dimension in branch.dimensions.items():
+        parents = [(n, v) for n, v in swapped if n != name and n in known]
+        if name not in known and not any(
+            _takes(branch.estimator, {**parent, name: dimension.example()})
+            for parent in [{}, *({n: v} for n, v in parents)]
+        ):
+            nested = [full for full in sorted(known) if full.endswith(f"__{name}")]
+            hint = f"Did you mean {nested[0]!r}?" if nested else suggest(name, sorted(known))
+            raise ValueError(f"Invalid parameter {name!r} for {branch.family}. {hint}")
+        known.add(name)
+
+
+def _takes(estimator: Any, params: dict[str, Any]) -> bool:
+    """Whether the last parameter can be set and, if it looks misspelt, is meant.
+
+    LightGBM and XGBoost accept any keyword, so for them only the spelling can tell.
+    """
+    *parent, name = params
+    try:
+        listed = configure(estimator, {key: params[key] for key in parent}).get_params()
+        configure(estimator, params)
+    except (AttributeError, TypeError, ValueError):
+        return False
+    owner, _, leaf = name.rpartition("__")
+    siblings = [key.rpartition("__")[2] for key in listed if key.rpartition("__")[0] == owner]
+    return name in listed or not get_close_matches(leaf, siblings, cutoff=TYPO_LIKENESS)
+
+
+def _check_one_task(branches: list[Branch]) -> None:
+    kinds = {get_tags(branch.estimator).estimator_type: branch.family for branch in branches}
+    if "classifier" in kinds and "regressor" in kinds:
+        raise ValueError(
+            f"{kinds['classifier']} is a classifier and {kinds['regressor']} is a regressor, so "
+            "their scores cannot be compared. Search classifiers and regressors separately."
+        )

@@ -1,0 +1,41 @@
+"""What the scheduler needs from whatever runs its fits."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True)
+class Lost:
+    """Stands in for the result of a task that killed its worker or ran out of time."""
+
+    reason: str
+    seconds: float
+    timed_out: bool = False
+
+
+class Workers(Protocol):
+    """Runs one job, a callable that holds the data, on many small tasks.
+
+    The caller keeps at most `size` tasks outstanding, and uses one thread.
+    """
+
+    size: int
+
+    def now(self) -> float:
+        """Return a monotonic clock's reading in seconds."""
+
+    def submit(self, ticket: int, task: Any, limit: float | None = None) -> None:
+        """Start ``job(task)``, to be ended `limit` seconds after the call itself begins."""
+
+    def collect(self, timeout: float | None = None) -> list[tuple[int, Any]]:
+        """Wait for a task to end, and return the ticket and result of each that has.
+
+        A result is the job's return value or a `Lost`. An exception from the job is raised
+        here. The list is empty only if `timeout` seconds pass first.
+        """
+
+    def cancel(self, ticket: int) -> None:
+        """Free the task's place and drop its result, ending it if the back end can."""
+
+    def close(self) -> None:
+        """Cancel what is outstanding and release the job."""
