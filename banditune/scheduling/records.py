@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-# One number for each parameter of a branch: the value itself, or its index in a list.
-Point = tuple[float, ...]
+from banditune.space.dimensions import Point
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,12 +19,15 @@ class Fit:
         Index of the split.
     rows : int or None
         For a probe, the number of training rows to use. A probe's score is no fold score.
+    lazy : bool
+        Whether to leave smaller sizes unscored once the score has begun to fall.
     """
 
     branch: int
     points: tuple[Point, ...]
     fold: int
     rows: int | None = None
+    lazy: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,8 +59,9 @@ class Score:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """The result of a `Fit`: the seconds it took in all, and a score for each of its points.
+    """The result of a `Fit`: the seconds it took in all, and the scores of its last points.
 
+    A failed fit scores only its last point, and a lazy one may leave out the first few.
     `scores` is empty if the fit was cut short to keep the time budget, which is no failure.
     """
 
@@ -68,9 +71,23 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """A finished fit, with the number of the decision that ordered it and the search's clock."""
+    """A finished fit, with what is needed to retrace the decision that ordered it.
+
+    Attributes
+    ----------
+    ticket : int
+        The number of the decision, or -1 for a fit that finishes a winner after the search.
+    elapsed : float
+        The search's clock when the result arrived.
+    seen : int
+        How many results the decision saw.
+    plan : str
+        Identifies the caps, policy and seed under which it was taken.
+    """
 
     ticket: int
     fit: Fit
     outcome: Outcome
     elapsed: float
+    seen: int = 0
+    plan: str = ""

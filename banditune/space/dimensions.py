@@ -15,6 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+# An arm's code in each dimension of its branch.
+Point = tuple[float, ...]
 
 # A positive range this wide is modelled on a log scale however it was given: going from 2 to 4
 # neighbours or leaves changes far more than going from 102 to 104.

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
@@ -15,12 +16,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from banditune.messages import suggest
-from banditune.scheduling.records import Point
-from banditune.space.dimensions import Choice, Dimension, as_dimension, is_number
+from banditune.space.dimensions import Choice, Dimension, Point, as_dimension, is_number
 
-# A keyword this like a listed parameter is a typo. Real aliases, such as LightGBM's
-# "min_child_samples" beside "min_child_weight", stay below it.
-TYPO_LIKENESS = 0.86
+# A keyword this like a listed parameter is a typo. Real aliases, such as LightGBM's "max_leaves"
+# beside "num_leaves", stay below it.
+TYPO_LIKENESS = 0.88
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +53,39 @@ class Branch:
         pairs = zip(self.dimensions.items(), point, strict=True)
         return {name: dimension.value(code) for (name, dimension), code in pairs}
 
+    def variants(self) -> Iterator[Any]:
+        """Yield the estimator with each part that the space can swap in, or else as it is."""
+        swaps = self.swaps()
+        if not swaps:
+            yield self.estimator
+        first = dict(reversed(swaps))
+        for name, value in swaps:
+            # A part nested in another may not exist in all of them.
+            with suppress(AttributeError, TypeError, ValueError):
+                yield configure(self.estimator, {**first, name: value})
+
+    @property
+    def typical(self) -> Any:
+        """The estimator with the first of the parts that the space swaps in; not to be changed."""
+        return next(self.variants(), self.estimator)
+
+    def swaps(self) -> list[tuple[str, Any]]:
+        """List the estimators, and lists of steps, that the space holds as values."""
+        return [
+            (name, value)
+            for name, dimension in self.dimensions.items()
+            if isinstance(dimension, Choice)
+            for value in dimension.values
+            if hasattr(value, "get_params") or (isinstance(value, list) and _holds_steps(value))
+        ]
+
     def build(self, point: Point) -> Any:
         """Return an unfitted estimator for a point, sharing nothing with the user's objects."""
         return configure(self.estimator, self.params(point))
+
+
+def _holds_steps(values: list[Any]) -> bool:
+    return any(isinstance(v, tuple) and len(v) > 1 and hasattr(v[1], "fit") for v in values)
 
 
 def configure(estimator: Any, params: dict[str, Any]) -> Any:
@@ -175,44 +205,28 @@ def _read_branch(family: str, estimator: Any, space: Mapping[str, Any]) -> Branc
 
 
 def _check_names(branch: Branch) -> None:
-    """Refuse a parameter that neither the estimator nor a step swapped into it has."""
-    known = set(branch.estimator.get_params())
-    swapped = [
-        (name, value)
-        for name, dimension in branch.dimensions.items()
-        if isinstance(dimension, Choice)
-        for value in dimension.values
-        if hasattr(value, "get_params") or name.endswith(("steps", "estimators", "transformers"))
-    ]
-    for name, value in swapped:
-        if isinstance(value, type):
+    """Refuse a parameter that neither the estimator nor a part swapped into it has."""
+    for name, value in branch.swaps():
+        if isinstance(value, type) and hasattr(branch.estimator.get_params().get(name), "fit"):
             _check_estimator(value)
+    variants = list(branch.variants()) or [branch.estimator]
+    known = sorted({name for variant in variants for name in variant.get_params()})
     for name, dimension in branch.dimensions.items():
-        parents = [(n, v) for n, v in swapped if n != name and n in known]
-        if name not in known and not any(
-            _takes(branch.estimator, {**parent, name: dimension.example()})
-            for parent in [{}, *({n: v} for n, v in parents)]
-        ):
-            nested = [full for full in sorted(known) if full.endswith(f"__{name}")]
-            hint = f"Did you mean {nested[0]!r}?" if nested else suggest(name, sorted(known))
-            raise ValueError(f"Invalid parameter {name!r} for {branch.family}. {hint}")
-        known.add(name)
+        if name in known or any(_takes_keyword(v, name, dimension.example()) for v in variants):
+            continue
+        nested = [full for full in known if full.endswith(f"__{name}")]
+        hint = f"Did you mean {nested[0]!r}?" if nested else suggest(name, known)
+        raise ValueError(f"Invalid parameter {name!r} for {branch.family}. {hint}")
 
 
-def _takes(estimator: Any, params: dict[str, Any]) -> bool:
-    """Whether the last parameter can be set and, if it looks misspelt, is meant.
-
-    LightGBM and XGBoost accept any keyword, so for them only the spelling can tell.
-    """
-    *parent, name = params
+def _takes_keyword(estimator: Any, name: str, value: Any) -> bool:
+    """LightGBM and XGBoost accept any keyword, so for them only the spelling shows a typo."""
     try:
-        listed = configure(estimator, {key: params[key] for key in parent}).get_params()
-        configure(estimator, params)
+        configure(estimator, {name: value})
     except (AttributeError, TypeError, ValueError):
         return False
-    owner, _, leaf = name.rpartition("__")
-    siblings = [key.rpartition("__")[2] for key in listed if key.rpartition("__")[0] == owner]
-    return name in listed or not get_close_matches(leaf, siblings, cutoff=TYPO_LIKENESS)
+    listed = [key.rpartition("__")[2] for key in estimator.get_params()]
+    return not get_close_matches(name.rpartition("__")[2], listed, cutoff=TYPO_LIKENESS)
 
 
 def _check_one_task(branches: list[Branch]) -> None:

@@ -1,0 +1,142 @@
+"""One fit on one fold, and its scores."""
+
+import math
+import traceback
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn.utils import get_tags
+
+from banditune.fitting.folds import Rows
+from banditune.fitting.prefixes import PrefixCache, is_divisible
+from banditune.fitting.problem import Problem, fit_model
+from banditune.fitting.scoring import steering_metric
+from banditune.fitting.sizes import shrink, size_parameter
+from banditune.scheduling.records import Fit, Outcome, Score
+
+
+@dataclass
+class _Fitted:
+    """A fitted model; or a pipeline's final step, with the test rows as it must be given them."""
+
+    model: Any
+    family: str
+    train: Rows
+    test: Rows
+    columns: Rows | None
+    transformed: Any = None
+
+
+@dataclass
+class Evaluator:
+    """The job that workers run: maps a `Fit` to its `Outcome`.
+
+    Parameters
+    ----------
+    share : bool
+        Whether a pipeline's leading steps are reused between fits.
+    strict : bool
+        Whether a failure is raised, rather than reported in the score.
+    """
+
+    problem: Problem
+    share: bool = True
+    strict: bool = False
+    train_scores: bool = False
+    _prefixes: PrefixCache = field(default_factory=PrefixCache)
+    _size_names: dict[int, str | None] = field(default_factory=dict)
+
+    def __call__(self, fit: Fit) -> Outcome:
+        start = perf_counter()
+        try:
+            fitted = self._fit(fit)
+        except Exception:
+            if self.strict and fit.rows is None:
+                raise
+            seconds = perf_counter() - start
+            failure = Score(math.nan, fit_time=seconds, error=traceback.format_exc())
+            return Outcome((failure,), seconds)
+        fit_time = perf_counter() - start
+        scores = [self._score(fitted, fit, fit_time)]
+        for size, share in self._smaller_sizes(fit):
+            shrink(fitted.model, size, inspected=not self.problem.scoring.sees_only_predictions)
+            scores.append(self._score(fitted, fit, fit_time * share))
+            if fit.lazy and not scores[-1].value >= scores[-2].value:
+                break
+        return Outcome(tuple(reversed(scores)), perf_counter() - start)
+
+    def _smaller_sizes(self, fit: Fit) -> list[tuple[int, float]]:
+        """List the other points' sizes, largest first, each with its share of the fit."""
+        if len(fit.points) == 1:
+            return []
+        branch = self.problem.branches[fit.branch]
+        if fit.branch not in self._size_names:
+            self._size_names[fit.branch] = size_parameter(self.problem, branch)
+        name = self._size_names[fit.branch]
+        assert name is not None
+        top, *sizes = (int(branch.params(point)[name]) for point in reversed(fit.points))
+        return [(size, size / top) for size in sizes]
+
+    def _rows(self, fit: Fit) -> tuple[Rows, Rows]:
+        folds = self.problem.folds
+        train, test = folds.splits[fit.fold]
+        if fit.rows is None:
+            return train, test
+        # Scoring can be the slow part, so a probe shrinks both sides.
+        return train[folds.sample(train, fit.rows)], test[folds.sample(test, fit.rows // 2)]
+
+    def _fit(self, fit: Fit) -> _Fitted:
+        problem, folds = self.problem, self.problem.folds
+        branch = problem.branches[fit.branch]
+        model = branch.build(fit.points[-1])
+        train, test = self._rows(fit)
+        columns = train if get_tags(model).input_tags.pairwise else None
+        y, params = folds.target(train), problem.params_for(branch.family, model, train)
+        if not (self.share and is_divisible(model, params, routed=problem.routed)):
+            fit_model(model, folds.take(train, columns), y, params)
+            return _Fitted(model, branch.family, train, test, columns)
+
+        skip_leading = (
+            problem.scoring.sees_only_predictions
+            and not self.train_scores
+            and not (problem.routed and problem.score_params[branch.family])
+        )
+        *leading, (name, last) = model.steps
+        steps, X, transformed = self._prefixes.transform(
+            [step for _, step in leading],
+            (fit.fold, fit.rows, columns is None, skip_leading),
+            lambda: (
+                folds.take(train, columns),
+                folds.take(test, columns) if skip_leading else None,
+            ),
+            y,
+        )
+        last.fit(X, y, **{key.removeprefix(f"{name}__"): value for key, value in params.items()})
+        if skip_leading:
+            return _Fitted(last, branch.family, train, test, columns, transformed)
+        model.steps[:-1] = zip((name for name, _ in leading), deepcopy(steps), strict=True)
+        return _Fitted(model, branch.family, train, test, columns)
+
+    def _score(self, fitted: _Fitted, fit: Fit, fit_time: float) -> Score:
+        start = perf_counter()
+        strict = self.strict and fit.rows is None
+        test, errors = self._metrics(fitted, fitted.test, fitted.transformed, strict)
+        metric = steering_metric(list(test), self.problem.scoring.refit)
+        score = Score(test[metric], test, fit_time=fit_time, score_time=perf_counter() - start)
+        if not np.isfinite(score.value):
+            error = errors.get(metric, f"The score is {score.value}.")
+            return replace(score, value=math.nan, error=error)
+        if self.train_scores:
+            return replace(score, train=self._metrics(fitted, fitted.train, None, strict)[0])
+        return score
+
+    def _metrics(
+        self, fitted: _Fitted, rows: Rows, X: Any, strict: bool
+    ) -> tuple[dict[str, float], dict[str, str]]:
+        folds = self.problem.folds
+        params = folds.select(self.problem.score_params[fitted.family], rows)
+        X = folds.take(rows, fitted.columns) if X is None else X
+        return self.problem.scoring(fitted.model, X, folds.target(rows), params, strict=strict)

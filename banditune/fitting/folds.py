@@ -1,0 +1,126 @@
+"""The splits, drawn once, and the rows that each fit may see."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.multiclass import type_of_target
+
+Rows = NDArray[np.intp]
+
+# Every class keeps this many rows in a sample, so that inner splits and metrics still work.
+MIN_PER_CLASS = 5
+# Training sets that differ more than this are taken to grow, as in a time-series split.
+UNEVEN_TRAINING = 1.5
+
+
+def count_rows(data: Any) -> int | None:
+    """Return the length of an array, frame, sparse matrix or sequence; None for anything else."""
+    if shape := getattr(data, "shape", None):
+        return int(shape[0])
+    if isinstance(data, str | bytes | Mapping | set) or getattr(data, "shape", None) == ():
+        return None
+    if hasattr(data, "__len__"):
+        return len(data)
+    return len(np.asarray(data)) if hasattr(data, "__array__") else None
+
+
+class Folds:
+    """The data with its splits."""
+
+    def __init__(
+        self, X: Any, y: Any, splits: list[tuple[Any, Any]], groups: Any, *, classify: bool
+    ) -> None:
+        self.X, self.y, self._groups, self._classify = X, y, groups, classify
+        self.n_rows = count_rows(X) or 0
+        self.splits = [(self._as_rows(train), self._as_rows(test)) for train, test in splits]
+        if not self.splits:
+            raise ValueError(
+                "cv gave no splits. If it is a generator, it has been used up: pass list(cv)."
+            )
+
+    def _as_rows(self, rows: Any) -> Rows:
+        rows = np.asarray(rows)
+        rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
+        if rows.size == 0 or rows.max() >= self.n_rows:
+            raise ValueError(
+                f"A split from cv is empty or points past the {self.n_rows} rows of X. "
+                "Pass splits that were made for this data."
+            )
+        return rows
+
+    @property
+    def order(self) -> list[int]:
+        """The order in which every arm plays the folds.
+
+        Where training sets grow, the first and smallest says least about the others.
+        """
+        sizes = np.array([len(train) for train, _ in self.splits])
+        if sizes.max() < UNEVEN_TRAINING * sizes.min():
+            return list(range(len(sizes)))
+        return np.argsort(abs(sizes - sizes.mean()), kind="stable").tolist()
+
+    def take(self, rows: Rows, columns: Rows | None = None) -> Any:
+        """Return a copy of rows of X; for a precomputed kernel, against the training `columns`."""
+        if columns is None:
+            return _safe_indexing(self.X, rows)
+        if getattr(self.X, "shape", None) != (self.n_rows, self.n_rows):
+            raise ValueError("A precomputed kernel or distance must be a square array or matrix.")
+        return _safe_indexing(_safe_indexing(self.X, rows), columns, axis=1)
+
+    def target(self, rows: Rows) -> Any:
+        """Return rows of y, if there is one."""
+        return None if self.y is None else _safe_indexing(self.y, rows)
+
+    def select(self, params: dict[str, Any], rows: Rows | None = None) -> dict[str, Any]:
+        """Cut per-row parameters down to `rows`, and copy the others, which may hold state."""
+        return {
+            name: _safe_indexing(indexable(value)[0], rows)
+            if rows is not None and count_rows(value) == self.n_rows
+            else _copy(value)
+            for name, value in params.items()
+        }
+
+    def sample(self, rows: Rows, size: int) -> NDArray[np.bool_]:
+        """Mark about `size` of `rows`: the latest for time splits, else whole groups, else a
+        share of each class.
+        """
+        chosen = np.zeros(len(rows), bool)
+        rng = np.random.default_rng(0)
+        if self._follow_time:
+            chosen[np.argsort(rows)[-size:]] = True
+        elif self._groups is not None:
+            _, group = np.unique(np.asarray(self._groups)[rows], return_inverse=True)
+            shuffled = rng.permutation(group.max() + 1)
+            enough = np.searchsorted(np.cumsum(np.bincount(group)[shuffled]), size) + 1
+            chosen = np.isin(group, shuffled[: min(enough, max(len(shuffled) - 1, 1))])
+        else:
+            classes = self.classes[rows]
+            for label in np.unique(classes):
+                members = rng.permutation(np.flatnonzero(classes == label))
+                least = min(MIN_PER_CLASS, len(members) // 2)
+                chosen[members[: max(round(size * len(members) / len(rows)), least)]] = True
+        return chosen
+
+    @cached_property
+    def classes(self) -> Rows:
+        """Each row's class as a number; all zero unless y holds one class a row."""
+        if self._classify and type_of_target(self.y) in ("binary", "multiclass"):
+            return np.unique(np.ravel(self.y), return_inverse=True)[1]
+        return np.zeros(self.n_rows, np.intp)
+
+    @cached_property
+    def _follow_time(self) -> bool:
+        return all(train.max() < test.min() for train, test in self.splits)
+
+
+def _copy(value: Any) -> Any:
+    try:
+        return deepcopy(value)
+    except TypeError:
+        # It holds a file, a lock or the like, which can only be shared.
+        return value

@@ -1,0 +1,115 @@
+"""A pipeline's leading steps, fitted once a fold and kept in a bounded cache."""
+
+import hashlib
+import pickle
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+from sklearn.pipeline import Pipeline
+
+# For each worker. Holds five folds of 100,000 rows by 100 columns, and is small beside the
+# memory that fits on larger data need anyway.
+CACHE_BYTES = 512 * 2**20
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """The fitted steps up to some depth, and what they make of the training and test rows."""
+
+    steps: tuple[Any, ...]
+    train: Any
+    test: Any
+
+
+def is_divisible(model: Any, params: dict[str, Any], *, routed: bool) -> bool:
+    """Whether fitting the steps one by one, with `params` for the last, is what `fit` does."""
+    if type(model) is not Pipeline or len(model.steps) < 2 or model.transform_input:
+        return False
+    name, last = model.steps[-1]
+    own = not params if routed else all(key.startswith(f"{name}__") for key in params)
+    return own and hasattr(last, "fit")
+
+
+def fit_transform(step: Any, train: Any, y: Any, test: Any) -> tuple[Any, Any]:
+    """Fit one step as a pipeline would, and transform the `test` rows unless they are None."""
+    if step is None or step == "passthrough":
+        return train, test
+    # Never `fit` and `transform` in place of `fit_transform`: a target encoder would leak.
+    if hasattr(step, "fit_transform"):
+        train = step.fit_transform(train, y)
+    else:
+        train = step.fit(train, y).transform(train)
+    return train, None if test is None else step.transform(test)
+
+
+class PrefixCache:
+    """Fitted steps by content, so that equal steps are shared across arms and families."""
+
+    def __init__(self) -> None:
+        self._entries: OrderedDict[Hashable, tuple[_Entry, int]] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return PrefixCache, ()
+
+    def transform(
+        self, steps: list[Any], fold: Hashable, load: Callable[[], tuple[Any, Any]], y: Any
+    ) -> tuple[tuple[Any, ...], Any, Any]:
+        """Return the fitted steps, not to be changed, and the caller's own transformed rows.
+
+        `load` gives the raw training and test rows of `fold`, and is called only if needed.
+        """
+        keys = _keys(steps, fold)
+        with self._lock:
+            depth = max((d for d, key in enumerate(keys, 1) if key in self._entries), default=0)
+            if depth:
+                self._entries.move_to_end(keys[depth - 1])
+                entry = self._entries[keys[depth - 1]][0]
+        # Rows are copied going in and coming out, since any step may write to its input.
+        fitted = entry.steps if depth else ()
+        train, test = deepcopy((entry.train, entry.test)) if depth else load()
+        for index in range(depth, len(steps)):
+            train, test = fit_transform(steps[index], train, y, test)
+            fitted = (*fitted, steps[index])
+            if index < len(keys):
+                self._keep(keys[index], _Entry(fitted, train, test))
+        return fitted, train, test
+
+    def _keep(self, key: Hashable, entry: _Entry) -> None:
+        buffers: list[pickle.PickleBuffer] = []
+        pickled = _pickle(entry, buffers.append)
+        size = len(pickled or b"") + sum(memoryview(buffer).nbytes for buffer in buffers)
+        if pickled is None or size > CACHE_BYTES // 2:
+            return
+        with self._lock:
+            if key in self._entries:
+                return
+            self._bytes += size
+            while self._bytes > CACHE_BYTES:
+                self._bytes -= self._entries.popitem(last=False)[1][1]
+            self._entries[key] = deepcopy(entry), size
+
+
+def _keys(steps: list[Any], fold: Hashable) -> list[Hashable]:
+    """Identify each run of unfitted leading steps, as far as they can be pickled."""
+    keys: list[Hashable] = []
+    digest = hashlib.blake2b()
+    for step in steps:
+        if (pickled := _pickle(step)) is None:
+            break
+        digest.update(pickled)
+        keys.append((fold, digest.digest()))
+    return keys
+
+
+def _pickle(value: Any, buffer_callback: Any = None) -> bytes | None:
+    try:
+        return bytes(cloudpickle.dumps(value, protocol=5, buffer_callback=buffer_callback))
+    except (TypeError, pickle.PicklingError):
+        return None
