@@ -1,0 +1,124 @@
+"""Hands an object to other processes on this machine, with its large arrays shared.
+
+The file has no name and travels as an open handle, so the system frees it however the processes
+end. Workers map it copy-on-write: they can write to an array, and no other process sees that.
+"""
+
+import io
+import mmap
+import os
+import pickle
+import sys
+import tempfile
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import recv_handle, send_handle
+from typing import Any
+
+import cloudpickle
+import joblib
+import numpy as np
+
+# Where the pickle and each of its out-of-band buffers start and stop in the file.
+Layout = list[tuple[int, int]]
+
+# A cache line, which satisfies every dtype and every vector instruction.
+ALIGNMENT = 64
+
+
+class _Options(joblib.ParallelBackendBase):
+    """Learns the options of ``parallel_config``, which joblib tells only to a back end."""
+
+    supports_sharedmem = True
+
+    def effective_n_jobs(self, n_jobs: int) -> int:
+        return 1
+
+    def configure(self, n_jobs: int = 1, parallel: Any = None, **options: Any) -> int:
+        self.options = options
+        return 1
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, obj: Any) -> Any:
+        # NumPy offers only plain, contiguous arrays out of band, and a frame's are often neither.
+        if type(obj) is np.memmap or (type(obj) is np.ndarray and not obj.flags.forc):
+            plain = np.asarray(obj)
+            return (plain if plain.flags.forc else plain.copy("K")).__reduce_ex__(5)
+        return super().reducer_override(obj)
+
+
+class Parcel:
+    """An object pickled once into a temporary file."""
+
+    def __init__(self, content: Any) -> None:
+        probe = _Options()
+        with joblib.Parallel(backend=probe):
+            options = probe.options
+        self._max_nbytes = options["max_nbytes"] if options["mmap_mode"] else None
+        folder = options["temp_folder"] or os.environ.get("JOBLIB_TEMP_FOLDER")
+        if folder:
+            os.makedirs(folder, exist_ok=True)
+        self._layout: Layout = []
+        self._file = tempfile.TemporaryFile(prefix="banditune-", dir=folder)  # noqa: SIM115
+        try:
+            stream = io.BytesIO()
+            _Pickler(stream, protocol=5, buffer_callback=self._keep_in_band).dump(content)
+            self._write(stream.getbuffer())
+        except OSError as error:
+            self._file.raw.close()
+            raise OSError(
+                error.errno,
+                f"Cannot write the data for the workers to {folder or tempfile.gettempdir()}: "
+                f"{error.strerror}. Choose another folder with JOBLIB_TEMP_FOLDER.",
+            ) from error
+        except (pickle.PicklingError, TypeError) as error:
+            self._file.close()
+            raise pickle.PicklingError(
+                f"The search cannot be sent to a worker process: {error}. With several jobs or a "
+                "time limit, estimators, scorers and data must be picklable. Otherwise use "
+                "joblib.parallel_config(backend='threading')."
+            ) from error
+
+    def _keep_in_band(self, buffer: pickle.PickleBuffer) -> bool:
+        if self._max_nbytes is None or buffer.raw().nbytes <= self._max_nbytes:
+            return True
+        self._write(buffer.raw())
+        return False
+
+    def _write(self, data: memoryview) -> None:
+        self._file.write(bytes(-self._file.tell() % ALIGNMENT))
+        start = self._file.tell()
+        self._file.write(data)
+        self._file.flush()
+        self._layout.append((start, self._file.tell()))
+
+    def send(self, connection: Connection, pid: int) -> None:
+        """Pass the parcel to the process that calls `receive` at the other end."""
+        connection.send(self._layout)
+        handle = self._file.fileno()
+        if sys.platform == "win32":
+            import msvcrt
+
+            handle = msvcrt.get_osfhandle(handle)
+        send_handle(connection, handle, pid)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def receive(connection: Connection) -> list[memoryview]:
+    """Map the parcel that was sent, and return its parts."""
+    layout: Layout = connection.recv()
+    handle = recv_handle(connection)
+    if sys.platform == "win32":
+        import msvcrt
+
+        handle = msvcrt.open_osfhandle(handle, os.O_RDONLY)
+    with open(handle, "rb") as file:
+        whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+    return [whole[start:stop] for start, stop in layout]
+
+
+def unpack(parts: list[memoryview]) -> Any:
+    """Return the object in a parcel."""
+    return pickle.loads(parts[-1], buffers=parts[:-1])

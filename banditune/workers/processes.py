@@ -1,0 +1,183 @@
+"""The default workers: processes on this machine, each of which can be ended alone."""
+
+import math
+import os
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import wait
+from typing import Any
+
+import cloudpickle
+import joblib
+
+from banditune.workers import child, pool
+from banditune.workers.calls import Collector, Job, Setting
+from banditune.workers.parcel import Parcel
+from banditune.workers.protocol import Lost
+
+# A death normally shows at once as a closed pipe. If a fit's child holds the pipe open it takes
+# a look at the process, which at this interval costs nothing.
+PATROL_SECONDS = 0.25
+# One death before a task begins is chance, such as an idle worker timing out. This many are not.
+MAX_FALSE_STARTS = 3
+
+
+@dataclass
+class _Order:
+    ticket: int
+    message: bytes
+    limit: float
+    began: float = math.inf
+    false_starts: int = 0
+
+    @property
+    def deadline(self) -> float:
+        return self.began + self.limit
+
+
+@dataclass
+class _Slot:
+    worker: pool.Worker | None = None
+    has_job: bool = False
+    order: _Order | None = None
+
+
+class ProcessWorkers(Collector):
+    """Gives each task a process to itself, and replaces the processes that die."""
+
+    def __init__(
+        self, job: Job, setting: Setting, size: int, backend: joblib.ParallelBackendBase
+    ) -> None:
+        super().__init__(size)
+        self._caps = pool.thread_caps(backend, size)
+        self._surroundings = child.Surroundings(
+            os.getcwd(), list(sys.path), {**os.environ, **self._caps}
+        )
+        self._slots = [_Slot() for _ in range(size)]
+        self._patrolled = self.now()
+        try:
+            # Hiring first lets the processes start while the data is being written.
+            self._staff()
+            self._parcel = Parcel((job, setting))
+        except BaseException:
+            self._dismiss()
+            raise
+
+    def submit(self, ticket: int, task: Any, limit: float | None = None) -> None:
+        self._staff()
+        free = (slot for slot in self._slots if slot.order is None)
+        slot = max(free, key=lambda slot: (slot.has_job, slot.worker and slot.worker.up))
+        slot.order = _Order(ticket, cloudpickle.dumps(task), math.inf if limit is None else limit)
+        self._send(slot)
+
+    def cancel(self, ticket: int) -> None:
+        self._ended.pop(ticket, None)
+        for slot in self._slots:
+            if slot.order and slot.order.ticket == ticket:
+                self._drop_order(slot)
+
+    def close(self) -> None:
+        self._dismiss()
+        self._parcel.close()
+
+    def _staff(self) -> None:
+        for slot in self._slots:
+            if slot.worker is None:
+                slot.worker = pool.hire(self._caps)
+                self._send(slot)
+
+    def _send(self, slot: _Slot) -> None:
+        """Send the slot's task, unless the worker is still starting: a write could then block."""
+        if not (slot.order and slot.worker and slot.worker.up):
+            return
+        connection = slot.worker.connection
+        # A dead worker is dealt with when its pipe is next read.
+        with suppress(ConnectionError):
+            if not slot.has_job:
+                slot.has_job = True
+                connection.send(self._surroundings)
+                self._parcel.send(connection, slot.worker.process.pid)
+            connection.send_bytes(slot.order.message)
+
+    def _wait(self, timeout: float | None) -> None:
+        self._staff()
+        deadline = min((s.order.deadline for s in self._slots if s.order), default=math.inf)
+        pause = min(PATROL_SECONDS, deadline - self.now(), math.inf if timeout is None else timeout)
+        staffed = [(slot, slot.worker) for slot in self._slots if slot.worker]
+        # An idle worker's death can wait for its next task, where false starts are counted.
+        listened = [worker.connection for slot, worker in staffed if slot.order or not worker.up]
+        ready = wait(listened, max(pause, 0))
+        now = self.now()
+        if patrol := now - self._patrolled >= PATROL_SECONDS:
+            self._patrolled = now
+        for slot, worker in staffed:
+            if worker.connection in ready:
+                self._read(slot, worker)
+            elif slot.order and now >= slot.order.deadline:
+                order, slot.order = slot.order, None
+                self._kill(slot)
+                reason = f"The fit was ended at its time limit of {order.limit:g} s."
+                self._ended[order.ticket] = Lost(reason, now - order.began, timed_out=True)
+            elif patrol and slot.order and not worker.process.is_alive():
+                if worker.connection.poll():
+                    self._read(slot, worker)
+                else:
+                    self._bury(slot)
+
+    def _read(self, slot: _Slot, worker: pool.Worker) -> None:
+        try:
+            message = worker.connection.recv_bytes()
+        except (EOFError, OSError):
+            self._bury(slot)
+            return
+        if message == child.UP:
+            worker.up = True
+            self._send(slot)
+        elif slot.order:
+            reply = cloudpickle.loads(message)
+            if isinstance(reply, child.Began):
+                slot.order.began = reply.at
+            else:
+                self._ended[slot.order.ticket] = reply
+                slot.order = None
+
+    def _bury(self, slot: _Slot) -> None:
+        """Blame the task of a dead worker if it had begun; otherwise the next worker gets it."""
+        how, order = self._kill(slot), slot.order
+        if order is None:
+            return
+        if order.began < math.inf:
+            hint = ", which often means that memory ran out" if how == "SIGKILL" else ""
+            reason = f"The worker process died during the fit with {how}{hint}."
+            self._ended[order.ticket] = Lost(reason, self.now() - order.began)
+            slot.order = None
+            return
+        order.false_starts += 1
+        if order.false_starts >= MAX_FALSE_STARTS:
+            raise RuntimeError(
+                f"Worker processes keep dying before they start to fit, the last with {how}. "
+                "Check that memory suffices and that the estimators can be unpickled in a new "
+                "process, or use joblib.parallel_config(backend='threading')."
+            )
+
+    def _kill(self, slot: _Slot) -> str:
+        how = slot.worker.kill() if slot.worker else ""
+        slot.worker, slot.has_job = None, False
+        return how
+
+    def _drop_order(self, slot: _Slot) -> None:
+        if slot.order and slot.has_job:
+            self._kill(slot)
+        slot.order = None
+
+    def _dismiss(self) -> None:
+        for slot in self._slots:
+            self._drop_order(slot)
+        for slot in self._slots:
+            worker, slot.worker = slot.worker, None
+            if worker:
+                if slot.has_job:
+                    with suppress(ConnectionError):
+                        worker.connection.send_bytes(child.RELEASE)
+                pool.rest(worker)
