@@ -10,7 +10,6 @@ import multiprocessing
 import os
 import signal
 import sys
-import sysconfig
 import threading
 import time
 from contextlib import suppress
@@ -20,6 +19,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import psutil
 
+from banditune.installed import is_installed
 from banditune.workers import parcel
 from banditune.workers.calls import Raised, attempt
 
@@ -100,10 +100,9 @@ def _die_with_parent(lifeline: Connection) -> None:
 
 def _edited_since(moment: float) -> bool:
     """Whether the source of an imported module, installed libraries aside, has been changed."""
-    libraries = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
     for module in list(sys.modules.values()):
         file = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(file, str) and not file.startswith(libraries):
+        if isinstance(file, str) and not is_installed(file):
             with suppress(OSError):
                 if os.path.getmtime(file) > moment:
                     return True

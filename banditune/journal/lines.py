@@ -1,0 +1,68 @@
+"""A record as a line of strict JSON, and back. docs/journal-format.md describes the fields."""
+
+import json
+import math
+from typing import Any
+
+from banditune.scheduling.records import Fit, Outcome, Record, Score
+
+
+def to_line(content: dict[str, Any]) -> bytes:
+    """Return one line of JSON."""
+    return json.dumps(content, allow_nan=False, separators=(",", ":")).encode() + b"\n"
+
+
+def from_record(record: Record) -> dict[str, Any]:
+    """Return a record as values that JSON can hold."""
+    fit = record.fit
+    return {
+        "ticket": int(record.ticket),
+        "branch": int(fit.branch),
+        "points": [[_number(code) for code in point] for point in fit.points],
+        "fold": int(fit.fold),
+        "rows": _count(fit.rows),
+        "scores": [_from_score(score) for score in record.outcome.scores],
+        "seconds": _number(record.outcome.seconds),
+        "elapsed": _number(record.elapsed),
+    }
+
+
+def to_record(content: dict[str, Any]) -> Record:
+    """Undo `from_record`."""
+    points = tuple(tuple(map(float, point)) for point in content["points"])
+    fit = Fit(int(content["branch"]), points, int(content["fold"]), _count(content["rows"]))
+    outcome = Outcome(tuple(map(_to_score, content["scores"])), float(content["seconds"]))
+    return Record(int(content["ticket"]), fit, outcome, float(content["elapsed"]))
+
+
+def _from_score(score: Score) -> dict[str, Any]:
+    return {
+        "value": _number(score.value),
+        "test": {name: _number(value) for name, value in score.test.items()},
+        "train": {name: _number(value) for name, value in score.train.items()},
+        "fit_time": _number(score.fit_time),
+        "score_time": _number(score.score_time),
+        "error": score.error,
+        "rounds": _count(score.rounds),
+    }
+
+
+def _to_score(content: dict[str, Any]) -> Score:
+    return Score(
+        value=float(content["value"]),
+        test={name: float(value) for name, value in content["test"].items()},
+        train={name: float(value) for name, value in content["train"].items()},
+        fit_time=float(content["fit_time"]),
+        score_time=float(content["score_time"]),
+        error=content["error"],
+        rounds=_count(content["rounds"]),
+    )
+
+
+def _number(value: float) -> float | str:
+    """JSON has no NaN or infinity, so they become strings that `float` reads."""
+    return float(value) if math.isfinite(value) else json.dumps(float(value))
+
+
+def _count(value: int | None) -> int | None:
+    return None if value is None else int(value)
