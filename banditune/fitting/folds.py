@@ -35,7 +35,7 @@ class Folds:
     def __init__(
         self, X: Any, y: Any, splits: list[tuple[Any, Any]], groups: Any, *, classify: bool
     ) -> None:
-        self.X, self.y, self._groups, self._classify = X, y, groups, classify
+        self.X, self.y, self._groups, self.classify = X, y, groups, classify
         self.n_rows = count_rows(X) or 0
         self.splits = [(self._as_rows(train), self._as_rows(test)) for train, test in splits]
         if not self.splits:
@@ -52,6 +52,16 @@ class Folds:
                 "Pass splits that were made for this data."
             )
         return rows
+
+    @property
+    def train_size(self) -> int:
+        """The number of training rows in the fold that is played first."""
+        return len(self.splits[self.order[0]][0])
+
+    @property
+    def test_ratio(self) -> float:
+        """The mean ratio of test rows to training rows."""
+        return float(np.mean([len(test) / len(train) for train, test in self.splits]))
 
     @property
     def order(self) -> list[int]:
@@ -109,7 +119,7 @@ class Folds:
     @cached_property
     def classes(self) -> Rows:
         """Each row's class as a number; all zero unless y holds one class a row."""
-        if self._classify and type_of_target(self.y) in ("binary", "multiclass"):
+        if self.classify and type_of_target(self.y) in ("binary", "multiclass"):
             return np.unique(np.ravel(self.y), return_inverse=True)[1]
         return np.zeros(self.n_rows, np.intp)
 

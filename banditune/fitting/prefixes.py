@@ -1,15 +1,16 @@
 """A pipeline's leading steps, fitted once a fold and kept in a bounded cache."""
 
 import hashlib
+import io
 import pickle
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from copy import deepcopy
 from dataclasses import dataclass
+from types import FunctionType
 from typing import Any
 
-import cloudpickle
 from sklearn.pipeline import Pipeline
 
 # For each worker. Holds five folds of 100,000 rows by 100 columns, and is small beside the
@@ -108,8 +109,19 @@ def _keys(steps: list[Any], fold: Hashable) -> list[Hashable]:
     return keys
 
 
+class _Pickler(pickle.Pickler):
+    """Pickles to compare and to measure, never to load: code is named by its address."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, type | FunctionType) and obj is not int:
+            return int, (id(obj),)
+        return NotImplemented
+
+
 def _pickle(value: Any, buffer_callback: Any = None) -> bytes | None:
+    stream = io.BytesIO()
     try:
-        return bytes(cloudpickle.dumps(value, protocol=5, buffer_callback=buffer_callback))
+        _Pickler(stream, protocol=5, buffer_callback=buffer_callback).dump(value)
     except (TypeError, pickle.PicklingError):
         return None
+    return stream.getvalue()

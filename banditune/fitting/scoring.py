@@ -64,7 +64,7 @@ class Scoring:
 
     def __init__(self, estimator: Any, scoring: Any, refit: Any, *, weighted: bool) -> None:
         self.scorers = named_scorers(estimator, scoring)
-        self.refit = refit
+        self.given, self.refit = scoring, refit
         steering_metric(list(self.scorers), refit)
         self.sees_only_predictions = scoring is None or all(
             type(scorer) is _METRIC_SCORER for scorer in self.scorers.values()

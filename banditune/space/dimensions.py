@@ -7,7 +7,9 @@ model sees it.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import product
 from numbers import Real
 from typing import Any
 
@@ -56,9 +58,13 @@ class Dimension(ABC):
     def position(self, codes: Floats) -> Floats:
         """Return the position of each code."""
 
-    @abstractmethod
+    def nearest_codes(self, numbers: Floats) -> Floats:
+        """Return the code of the value nearest to each number."""
+        return self.code_at(self.position(numbers))
+
     def nearest(self, value: Any) -> float | None:
         """Return the code of the value most like the given one, or None if none is like it."""
+        return float(self.nearest_codes(np.array([value], float))[0]) if is_number(value) else None
 
     def example(self) -> Any:
         """Return the value in the middle."""
@@ -93,12 +99,16 @@ class Choice(Dimension):
     def position(self, codes: Floats) -> Floats:
         return (self._rank[codes.astype(int)] + 0.5) / self.size
 
+    def nearest_codes(self, numbers: Floats) -> Floats:
+        # Relative distance, since grids are mostly geometric.
+        given = numbers[:, None]
+        with np.errstate(invalid="ignore"):
+            gaps = abs(self._numbers - given) / (abs(self._numbers) + abs(given) + 1e-300)
+        return np.nanargmin(gaps + 1e-9 * np.tanh(abs(self._numbers - given)), axis=1).astype(float)
+
     def nearest(self, value: Any) -> float | None:
         if is_number(value) and math.isfinite(value) and np.isfinite(self._numbers).any():
-            # Relative distance, since grids are mostly geometric.
-            with np.errstate(invalid="ignore"):
-                gaps = abs(self._numbers - value) / (abs(self._numbers) + abs(value) + 1e-300)
-            return float(np.nanargmin(gaps))
+            return super().nearest(value)
         for code, option in enumerate(self.values):
             plain = isinstance(option, str | bool | tuple) and type(option) is type(value)
             if option is value or (plain and repr(option) == repr(value)):
@@ -149,8 +159,8 @@ class Range(Dimension):
     def position(self, codes: Floats) -> Floats:
         return (self._warp(codes) - self._start) / (self._end - self._start)
 
-    def nearest(self, value: Any) -> float | None:
-        return float(self._snap(np.array(value, float))) if is_number(value) else None
+    def nearest_codes(self, numbers: Floats) -> Floats:
+        return self._snap(numbers)
 
     def codes(self) -> list[float]:
         steps = np.arange(int(self.size), dtype=float)
@@ -174,11 +184,6 @@ class Quantiles(Dimension):
         below = self.distribution.cdf(codes)
         return below - self.distribution.pmf(codes) / 2 if self.integer else below
 
-    def nearest(self, value: Any) -> float | None:
-        if not is_number(value):
-            return None
-        return float(self.code_at(self.position(np.array([value], float)))[0])
-
 
 class Draws(Dimension):
     """An object that offers only ``rvs``: a value is coded by the seed that draws it."""
@@ -200,6 +205,29 @@ class Draws(Dimension):
 
     def nearest(self, value: Any) -> float | None:
         return None
+
+
+class Product(ABC):
+    """Every combination of the values of some dimensions."""
+
+    @property
+    @abstractmethod
+    def axes(self) -> Iterable[Dimension]:
+        """The dimensions, in the order of a point's codes."""
+
+    @cached_property
+    def size(self) -> float:
+        """The number of points; infinite for a continuous space."""
+        return math.prod(float(dimension.size) for dimension in self.axes)
+
+    @property
+    def is_grid(self) -> bool:
+        """Whether every dimension was given as a list."""
+        return all(isinstance(dimension, Choice) for dimension in self.axes)
+
+    def points(self) -> Iterator[Point]:
+        """Yield every point of a finite space, the last dimension changing fastest."""
+        return product(*(dimension.codes() for dimension in self.axes))
 
 
 def as_dimension(name: str, values: Any) -> Dimension:

@@ -1,14 +1,11 @@
 """From what the user gave to families and their branches, refusing what cannot work."""
 
-import math
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
-from functools import cached_property
-from itertools import product
 from typing import Any
 
 from sklearn.base import clone
@@ -16,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from banditune.messages import suggest
-from banditune.space.dimensions import Choice, Dimension, Point, as_dimension, is_number
+from banditune.space.dimensions import Choice, Dimension, Point, Product, as_dimension, is_number
 
 # A keyword this like a listed parameter is a typo. Real aliases, such as LightGBM's "max_leaves"
 # beside "num_leaves", stay below it.
@@ -24,7 +21,7 @@ TYPO_LIKENESS = 0.88
 
 
 @dataclass(frozen=True, eq=False)
-class Branch:
+class Branch(Product):
     """One family with one dict of its space. An arm is a point in a branch.
 
     `dimensions` is sorted by name, which makes `points` follow ``ParameterGrid``'s order.
@@ -34,19 +31,9 @@ class Branch:
     estimator: Any
     dimensions: dict[str, Dimension]
 
-    @cached_property
-    def size(self) -> float:
-        """The number of arms; infinite for a continuous space."""
-        return math.prod(float(dimension.size) for dimension in self.dimensions.values())
-
     @property
-    def is_grid(self) -> bool:
-        """Whether every parameter was given as a list."""
-        return all(isinstance(dimension, Choice) for dimension in self.dimensions.values())
-
-    def points(self) -> Iterator[Point]:
-        """Yield every point of a finite branch."""
-        return product(*(dimension.codes() for dimension in self.dimensions.values()))
+    def axes(self) -> Iterable[Dimension]:
+        return self.dimensions.values()
 
     def params(self, point: Point) -> dict[str, Any]:
         """Return the parameter values at a point."""

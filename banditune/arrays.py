@@ -1,0 +1,24 @@
+"""Arrays that grow by one element at a time."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Column:
+    """An append-only array with amortised constant-time growth; `values` is a writable view."""
+
+    __slots__ = ("_buffer", "values")
+
+    def __init__(self, dtype: type) -> None:
+        self._buffer: NDArray[Any] = np.zeros(64, dtype)
+        self.values = self._buffer[:0]
+
+    def append(self, value: float) -> None:
+        """Add one element, which invalidates earlier views."""
+        size = len(self.values)
+        if size == len(self._buffer):
+            self._buffer = np.concatenate([self._buffer, self._buffer])
+        self._buffer[size] = value
+        self.values = self._buffer[: size + 1]

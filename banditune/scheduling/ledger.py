@@ -1,0 +1,198 @@
+"""The append-only record of a search. Beliefs, results and resuming all derive from it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banditune.arrays import Column
+from banditune.beliefs.paired import PairedFolds
+from banditune.scheduling.records import Fit, Outcome, Score
+from banditune.space.dimensions import Point
+from banditune.space.region import Region
+
+# A fit that was cut short is taken to need this many times as long as it was given.
+CUT_FACTOR = 2.0
+
+
+class Ledger:
+    """Arms, the fits ordered for them, and their scores.
+
+    Arms are numbered as they are first named. An arm gets a *row* in the results when it is first
+    scored, or at once if it is listed.
+
+    Attributes
+    ----------
+    branch, ladder, size : Column
+        For each arm: its branch, the first arm of its ladder, and its ensemble size.
+    played, claimed : Column
+        Folds scored, and folds scored or in flight.
+    cost : Column
+        The seconds that its latest fit took, or would have taken alone.
+    spent_seconds, spent_fits : ndarray of shape (n_branches,)
+    """
+
+    def __init__(self, regions: list[Region], order: list[int]) -> None:
+        self.regions, self.order, self.n_folds = regions, order, len(order)
+        # Fixed arms share one group: each alone could say nothing about its folds.
+        varied = np.array([region.size > 1 for region in regions])
+        self.groups: list[int] = (np.cumsum(varied) * varied).tolist()
+        self.belief = self.new_belief()
+        self.points: list[Point] = []
+        self.scores: list[dict[int, Score]] = []
+        self.branch, self.ladder, self.size = Column(np.intp), Column(np.intp), Column(np.intp)
+        self.played, self.claimed = Column(np.intp), Column(np.intp)
+        self.cost, self.failed = Column(float), Column(bool)
+        self.siblings: dict[int, list[int]] = {}
+        self.rows: dict[int, int] = {}
+        self.history: list[dict[str, Any]] = []
+        self.finished: list[int] = []
+        self.probes: dict[int, list[tuple[int, Outcome]]] = {}
+        self.spent_seconds = np.zeros(len(regions))
+        self.spent_fits = np.zeros(len(regions), int)
+        self.in_flight = np.zeros(len(regions), int)
+        self.n_fits = self.n_in_flight = self.n_setbacks = 0
+        self._arms: dict[tuple[int, Point], int] = {}
+        self._ladders: dict[tuple[int, Point], int] = {}
+        self._ordered: set[tuple[int, int]] = set()
+        self._believed: list[int] = []
+
+    def new_belief(self) -> PairedFolds:
+        """Return a belief with this search's folds and groups, and no arms."""
+        return PairedFolds(self.n_folds, max(self.groups) + 1)
+
+    def arm(self, branch: int, point: Point) -> int:
+        """Return an arm's number, adding the arm if it is new."""
+        arm = self._arms.setdefault((branch, point), len(self.points))
+        if arm == len(self.points):
+            region = self.regions[branch]
+            ladder = self._ladders.setdefault((branch, region.ladder_of(point)), arm)
+            self.siblings.setdefault(ladder, []).append(arm)
+            self.points.append(point)
+            self.scores.append({})
+            self._believed.append(0)
+            self.branch.append(branch)
+            self.ladder.append(ladder)
+            self.size.append(region.size_of(point))
+            for column in (self.played, self.claimed, self.cost, self.failed):
+                column.append(0)
+            self.belief.add_arm(self.groups[branch], ladder)
+        return arm
+
+    def enlist(self, branch: int) -> None:
+        """Give every arm of a finite branch its row, in the order of its grid."""
+        for point in self.regions[branch].points():
+            self.rows.setdefault(self.arm(branch, point), len(self.rows))
+
+    @property
+    def tried(self) -> NDArray[np.bool_]:
+        """Whether each arm has been scored, has been cut short or is in flight."""
+        return (self.claimed.values > 0) | (self.cost.values > 0)
+
+    def is_tried(self, branch: int, point: Point) -> bool:
+        """Return `tried` for one point, which need not be an arm yet."""
+        arm = self._arms.get((branch, point))
+        return arm is not None and bool(self.claimed.values[arm] or self.cost.values[arm])
+
+    def has_ladder(self, branch: int, point: Point) -> bool:
+        """Whether any arm differs from a point in size at most."""
+        return (branch, self.regions[branch].ladder_of(point)) in self._ladders
+
+    def next_fold(self, arm: int) -> int | None:
+        """Return the first fold in the shared order that a live arm has yet to claim."""
+        if self.failed.values[arm]:
+            return None
+        for position in range(self._believed[arm], self.n_folds):
+            fold = self.order[position]
+            if fold not in self.scores[arm] and (arm, fold) not in self._ordered:
+                return fold
+        return None
+
+    def next_fit(self, arm: int, others: Iterable[int] = ()) -> Fit | None:
+        """Return an arm's next fit, shared by those `others` of its ladder that are as far on."""
+        fold = self.next_fold(arm)
+        if fold is None:
+            return None
+        arms = {arm, *(other for other in others if self.next_fold(other) == fold)}
+        points = tuple(self.points[a] for a in sorted(arms, key=self.size.values.__getitem__))
+        return Fit(int(self.branch.values[arm]), points, fold)
+
+    def open(self, fit: Fit) -> None:
+        """Note that a fit has been ordered."""
+        self.n_in_flight += 1
+        self.in_flight[fit.branch] += 1
+        for arm in self._arms_of(fit):
+            self._ordered.add((arm, fit.fold))
+            self.claimed.values[arm] += 1
+
+    def withdraw(self, fit: Fit) -> None:
+        """Undo `open`."""
+        self.n_in_flight -= 1
+        self.in_flight[fit.branch] -= 1
+        for arm in self._arms_of(fit):
+            self._ordered.discard((arm, fit.fold))
+            self.claimed.values[arm] -= 1
+
+    def close(self, fit: Fit, outcome: Outcome, elapsed: float) -> list[tuple[int, float]]:
+        """Enter an open fit's outcome. Return each newly believed arm with its corrected score."""
+        self.withdraw(fit)
+        self.spent_seconds[fit.branch] += outcome.seconds
+        if outcome.scores:
+            self.n_fits += 1
+            self.spent_fits[fit.branch] += 1
+        if fit.rows is not None:
+            self.probes.setdefault(fit.branch, []).append((fit.rows, outcome))
+            return []
+        arms = self._arms_of(fit)
+        self.n_setbacks += len(outcome.scores) < len(arms) and not fit.lazy
+        if not outcome.scores:
+            self.cost.values[arms[-1]] = CUT_FACTOR * outcome.seconds
+            return []
+        elapsed = max(elapsed, self.history[-1]["elapsed"] if self.history else 0.0)
+        rewards = []
+        for arm, score in zip(arms[-len(outcome.scores) :], outcome.scores, strict=True):
+            # Two runs with different plans may have saved the same pull.
+            if fit.fold not in self.scores[arm]:
+                spared = outcome.scores[-1].fit_time - score.fit_time
+                self.cost.values[arm] = outcome.seconds - spared
+                self._enter(arm, fit.fold, score, elapsed)
+                rewards += self._believe(arm)
+        return rewards
+
+    def _arms_of(self, fit: Fit) -> list[int]:
+        return [self.arm(fit.branch, point) for point in fit.points] if fit.rows is None else []
+
+    def _enter(self, arm: int, fold: int, score: Score, elapsed: float) -> None:
+        self.scores[arm][fold] = score
+        self.claimed.values[arm] += 1
+        self.history.append(
+            {
+                "arm": self.rows.setdefault(arm, len(self.rows)),
+                "fold": fold,
+                "score": score.value,
+                "fit_time": score.fit_time,
+                "elapsed": elapsed,
+                "error": score.error,
+                "fit": self.n_fits,
+            }
+        )
+        if score.error is None:
+            self.played.values[arm] += 1
+        else:
+            self.failed.values[arm] = True
+            self.belief.retire(arm)
+        if self.played.values[arm] == self.n_folds:
+            self.finished.append(arm)
+
+    def _believe(self, arm: int) -> list[tuple[int, float]]:
+        """Pass on scores in the shared order, holding back any that arrived early."""
+        rewards = []
+        scores = self.scores[arm]
+        while (position := self._believed[arm]) < self.n_folds and not self.failed.values[arm]:
+            if self.order[position] not in scores:
+                break
+            value = self.belief.observe(arm, scores[self.order[position]].value)
+            rewards.append((arm, value - self.belief.ease(position)))
+            self._believed[arm] += 1
+        return rewards

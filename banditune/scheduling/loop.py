@@ -1,0 +1,230 @@
+"""Keeps the workers supplied with the planner's fits, and enters what they return."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from banditune.scheduling.planner import EPOCH, Planner
+from banditune.scheduling.records import Fit, Outcome, Record, Score
+from banditune.workers.protocol import Lost, Workers
+
+OFF_PLAN = -1
+
+
+@dataclass(frozen=True, slots=True)
+class _Order:
+    fit: Fit
+    ticket: int
+    seen: int
+
+
+class Loop:
+    """Runs a search.
+
+    Under a time budget, results are entered as they arrive. Otherwise they are entered in the
+    order of the decisions, and only when the planner has nothing more to decide without them, so
+    that nothing depends on the number or the speed of the workers.
+
+    Parameters
+    ----------
+    plan : str
+        Identifies all that the planner's decisions depend on, apart from the scores.
+
+    Attributes
+    ----------
+    on_pull : list of callable
+        Each gets every new row of the history; a true result stops the search.
+    on_record : list of callable
+        Each gets every fit's record as it arrives.
+    on_wait : list of callable
+        Each is called at least every `TICK` seconds while other processes are fitting.
+    overrun : float
+        How long after the deadline the first arm was finished.
+    """
+
+    TICK = 1.0
+
+    def __init__(
+        self,
+        planner: Planner,
+        workers: Workers,
+        *,
+        fit_timeout: float | None = None,
+        strict: bool = False,
+        plan: str = "",
+    ) -> None:
+        self._planner, self._workers = planner, workers
+        self._budget, self._ledger = planner.budget, planner.budget.ledger
+        self._fit_timeout, self._strict = fit_timeout or math.inf, strict
+        self._plan = plan
+        self.on_pull: list[Callable[[dict[str, Any]], Any]] = []
+        self.on_record: list[Callable[[Record], Any]] = []
+        self.on_wait: list[Callable[[], Any]] = []
+        self.overrun = 0.0
+        self._open: deque[_Order] = deque()
+        self._queued: deque[_Order] = deque()
+        self._running: dict[int, tuple[_Order, bool]] = {}
+        # Results not yet entered, each with whether it is news to the user.
+        self._arrived: dict[Fit, tuple[Record, bool]] = {}
+        self._tickets = self._entered = self._jobs = 0
+        self._stopped = False
+
+    def resume(self, records: Sequence[Record]) -> None:
+        """Take up the records of earlier runs, so that none of their fits is repeated.
+
+        Those made under another plan, or by the clock, are simply entered. The others are
+        retraced, so that the search goes on exactly as it would have without the break.
+        """
+        own = 0
+        if not self._budget.is_timed:
+            own = next(
+                (n for n, r in enumerate(reversed(records)) if r.plan != self._plan), len(records)
+            )
+        foreign, mine = records[: len(records) - own], records[len(records) - own :]
+        for record in foreign:
+            self._arrived[record.fit] = record, False
+            self._order(record.fit)
+            self._enter(self._open[0])
+        self._arrived = {record.fit: (record, False) for record in mine}
+        by_ticket = {record.ticket: record for record in mine}
+        gap = self._tickets
+        while gap in by_ticket:
+            gap += 1
+        while self._tickets < gap // EPOCH * EPOCH:
+            record = by_ticket[self._tickets]
+            while self._entered < record.seen:
+                self._enter(self._open[0])
+            self._order(record.fit)
+
+    def run(self) -> str:
+        """Search until the planner or `on_pull` says to stop, and return the reason."""
+        self._drive(self._planner.next, on_plan=True)
+        if not self._stopped:
+            return self._planner.stop_reason()
+        self._drive(self._planner.rescue, on_plan=False)
+        return "callback"
+
+    def finish(self, arm: int) -> None:
+        """Score an arm on its remaining folds."""
+        self._drive(lambda: self._ledger.next_fit(arm), on_plan=False)
+
+    def salvage(self) -> None:
+        """After an interruption, enter the results that were waiting for their turn."""
+        for order in [order for order in self._open if order.fit in self._arrived]:
+            self._arrived[order.fit] = self._arrived[order.fit][0], False
+            self._enter(order)
+
+    def _drive(self, decide: Callable[[], Fit | None], *, on_plan: bool) -> None:
+        timed = self._budget.is_timed
+        while not (on_plan and self._stopped):
+            while not timed or len(self._open) < self._workers.size:
+                if (fit := decide()) is None:
+                    break
+                self._order(fit, on_plan=on_plan)
+                self._dispatch(limited=on_plan)
+            if not self._open:
+                return
+            while not (ready := self._ready()):
+                if on_plan and self._drop_overdue():
+                    break
+                self._collect(on_plan=on_plan)
+            for order in ready:
+                self._enter(order)
+        for order in list(self._open):
+            self._drop(order)
+
+    def _ready(self) -> list[_Order]:
+        waiting = self._open if self._budget.is_timed else [self._open[0]]
+        return [order for order in waiting if order.fit in self._arrived][:1]
+
+    def _order(self, fit: Fit, *, on_plan: bool = True) -> None:
+        order = _Order(fit, self._tickets if on_plan else OFF_PLAN, self._entered)
+        self._ledger.open(fit)
+        self._open.append(order)
+        if fit not in self._arrived:
+            self._queued.append(order)
+        self._tickets += 1
+        if self._tickets % EPOCH == 0 and not self._budget.is_timed:
+            self._planner.begin_epoch(self._tickets)
+
+    def _dispatch(self, *, limited: bool) -> None:
+        while self._queued and len(self._running) < self._workers.size:
+            order = self._queued.popleft()
+            fit, cutoff = order.fit, math.inf
+            if limited and self._budget.is_timed:
+                arm = None if fit.rows else self._ledger.arm(fit.branch, fit.points[-1])
+                cutoff = self._budget.time_limit(arm)
+            limit = min(cutoff, self._fit_timeout)
+            self._jobs += 1
+            self._running[self._jobs] = order, cutoff < self._fit_timeout
+            self._workers.submit(self._jobs, fit, limit if limit < math.inf else None)
+
+    def _collect(self, *, on_plan: bool) -> None:
+        self._dispatch(limited=on_plan)
+        left = self._budget.seconds_left
+        for job, result in self._workers.collect(min(left, self.TICK) if left > 0 else self.TICK):
+            order, may_be_cut = self._running.pop(job)
+            if isinstance(result, Lost):
+                result = self._outcome_of(result, order.fit, cut=result.timed_out and may_be_cut)
+            record = Record(
+                order.ticket, order.fit, result, self._budget.clock(), order.seen, self._plan
+            )
+            self._arrived[order.fit] = record, True
+            for save in self.on_record if result.scores else ():
+                save(record)
+        self._dispatch(limited=on_plan)
+        for refresh in self.on_wait:
+            refresh()
+
+    def _outcome_of(self, lost: Lost, fit: Fit, *, cut: bool) -> Outcome:
+        if cut:
+            return Outcome((), lost.seconds)
+        if self._strict and fit.rows is None:
+            raise (TimeoutError if lost.timed_out else RuntimeError)(lost.reason)
+        return Outcome((Score(math.nan, fit_time=lost.seconds, error=lost.reason),), lost.seconds)
+
+    def _enter(self, order: _Order) -> None:
+        record, is_news = self._arrived.pop(order.fit)
+        self._open.remove(order)
+        self._entered += 1
+        history = self._ledger.history
+        start, had_winner = len(history), bool(self._ledger.finished)
+        rewards = self._ledger.close(order.fit, record.outcome, record.elapsed)
+        self._planner.learn(order.fit, record.outcome.seconds, rewards)
+        if not is_news:
+            return
+        if self._ledger.finished and not had_winner:
+            self.overrun = max(record.elapsed - self._budget.seconds, 0.0)
+        for row, listener in product(history[start:], self.on_pull):
+            self._stopped |= bool(listener(row))
+
+    def _drop_overdue(self) -> bool:
+        """Past the deadline, end every fit that a first finished arm does not need."""
+        ledger = self._ledger
+        if self._budget.seconds_left > 0:
+            return False
+        overdue = list(self._open)
+        if not ledger.finished:
+            if (arm := self._planner.rescued) is None:
+                return False
+            overdue = [
+                order
+                for order in overdue
+                if order.fit.branch != ledger.branch.values[arm]
+                or ledger.points[arm] not in order.fit.points
+            ]
+        for order in overdue:
+            self._drop(order)
+        return bool(overdue)
+
+    def _drop(self, order: _Order) -> None:
+        self._open.remove(order)
+        self._ledger.withdraw(order.fit)
+        if order in self._queued:
+            self._queued.remove(order)
+        for job in [job for job, (running, _) in self._running.items() if running is order]:
+            del self._running[job]
+            self._workers.cancel(job)

@@ -1,0 +1,198 @@
+"""Chooses the next fit: a listed arm's first, another fold for a contender, or a new arm."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from banditune.policies import Policy
+from banditune.scheduling.budget import MAX_WINDOW, Budget
+from banditune.scheduling.explorer import Explorer
+from banditune.scheduling.race import OPEN_CHANCE, SETTLED_CHANCE, Race
+from banditune.scheduling.records import Fit
+
+# With no cap, grids of up to this many arms in all are tried in full ...
+MAX_LISTED = 10_000
+# ... and any other space gets this many fits, or enough to finish ten arms if that is more.
+DEFAULT_FITS, DEFAULT_FINISHES = 200, 10
+# While new arms can be tried, further folds get at most this share of the spending. New leaders
+# come thick at first, and most are overtaken before finishing them would have mattered.
+RACE_SHARE = 0.55
+# Every so many decisions the planner starts afresh from the ledger and a new seed, so that a
+# resumed search need only think again from the last such point.
+EPOCH = 256
+
+
+class Planner:
+    """Takes every decision of a search, from the ledger, the budget and a seed alone.
+
+    Parameters
+    ----------
+    rows : int
+        The size of a training fold.
+    reserve : int
+        Fits to leave unspent, for finishing an arm that the user picks afterwards.
+    """
+
+    def __init__(
+        self, budget: Budget, policy: Policy, seed: int, rows: int, reserve: int = 0
+    ) -> None:
+        self._ledger = ledger = budget.ledger
+        self._policy, self._seed = policy, seed
+        self.exhaustive = getattr(policy, "exhaustive", False)
+        listed, unlisted = self._divide(budget)
+        for branch in listed:
+            ledger.enlist(branch)
+        self._n_listed = len(ledger.points)
+        fits = budget.fits
+        if unlisted and budget.fits == budget.arms == budget.seconds:
+            per_arm = ledger.n_folds if self.exhaustive else min(ledger.n_folds, 2)
+            fits = max(DEFAULT_FITS, DEFAULT_FINISHES * ledger.n_folds) + per_arm * self._n_listed
+        elif unlisted:
+            fits = max(fits - reserve, ledger.n_folds)
+        self.budget = replace(budget, fits=fits)
+        self._window = self.budget.window
+        # The rungs of a ladder are arms, which a cap on arms or a full set of folds makes costly.
+        ladders = budget.arms == math.inf and not self.exhaustive
+        self._explorer = Explorer(self.budget, unlisted, rows, ladders=ladders)
+        self._cursor = self._setbacks = 0
+        self._racing = self._exploring = 0.0
+        self._chosen: int | None = None
+        self.begin_epoch(0)
+
+    def _divide(self, budget: Budget) -> tuple[list[int], list[int]]:
+        """Split the branches into those whose every arm gets a pull, and the others."""
+        regions, n_folds = self._ledger.regions, self._ledger.n_folds
+        branches = list(range(len(regions)))
+        total = sum(region.size for region in regions)
+        if budget.is_timed or min(budget.fits, budget.arms) < math.inf:
+            covered = total <= min(budget.arms, budget.fits / n_folds, MAX_LISTED)
+            everything = covered and (self.exhaustive or not budget.is_timed)
+            return (branches, []) if everything else ([], branches)
+        finite = [r.is_grid or r.size * n_folds <= DEFAULT_FITS for r in regions]
+        if (
+            sum(r.size for r, is_finite in zip(regions, finite, strict=True) if is_finite)
+            > MAX_LISTED
+        ):
+            finite = [region.size == 1 for region in regions]
+        return [b for b in branches if finite[b]], [b for b in branches if not finite[b]]
+
+    def begin_epoch(self, ticket: int) -> None:
+        """Forget all that cannot be read from the ledger."""
+        self._rng = np.random.default_rng([self._seed, ticket])
+        self._explorer.forget()
+
+    def learn(self, fit: Fit, seconds: float, rewards: list[tuple[int, float]]) -> None:
+        """Take note of a fit that the ledger has just entered."""
+        ledger = self._ledger
+        price = seconds if self.budget.is_timed else 1
+        if fit.fold == ledger.order[0]:
+            self._exploring += price
+        else:
+            self._racing += price
+        if rewards and hasattr(self._policy, "learn"):
+            race = Race(ledger, ~ledger.failed.values)
+            shown = race.plausible()
+            shown[[arm for arm, _ in rewards]] = True
+            arms = np.flatnonzero(shown)
+            for arm, reward in rewards:
+                self._policy.learn(race.view(arms), int(arms.searchsorted(arm)), reward)
+
+    def next(self) -> Fit | None:
+        """Return the next fit, or None if that takes more results, or the search is over."""
+        ledger, budget, explorer = self._ledger, self.budget, self._explorer
+        if budget.seconds_left <= 0 or budget.fits_left <= 0:
+            return self.rescue()
+        if ledger.n_in_flight < MAX_WINDOW and (fit := self._sweep()):
+            return fit
+        if ledger.n_in_flight >= self._window:
+            return None
+        race = Race(ledger, budget.affordable())
+        leader = race.leader
+        if leader is not None and budget.is_urgent(leader):
+            return race.next_fit(leader)
+        # Openers that each took their full time limit must not leave the search without a winner.
+        if leader is None and ledger.played.values.any() and not ledger.finished:
+            return self.rescue()
+        may_explore = budget.allows_new_arm and explorer.has_more
+        if may_explore and (fit := explorer.opener()):
+            return fit
+        settling = not may_explore or budget.is_closing
+        within_share = self._racing <= RACE_SHARE * (self._racing + self._exploring)
+        if settling or within_share or not ledger.finished:
+            chance = SETTLED_CHANCE if settling else OPEN_CHANCE
+            if fit := race.choose(self._policy, chance, self._rng):
+                return fit
+        if may_explore:
+            fit = explorer.propose(self._rng, budget.dearest_new_arm)
+            if fit := fit or race.choose(self._policy, SETTLED_CHANCE, self._rng):
+                return fit
+        return None if ledger.n_in_flight else self.rescue()
+
+    def _sweep(self) -> Fit | None:
+        """Give each listed arm its first fold; or, for an exhaustive policy, each arm all."""
+        ledger = self._ledger
+        if ledger.n_setbacks > self._setbacks:
+            # A shared fit went wrong, and the smaller arms on it need one of their own.
+            self._cursor, self._setbacks = 0, ledger.n_setbacks
+        end, depth = (
+            (len(ledger.points), ledger.n_folds) if self.exhaustive else (self._n_listed, 1)
+        )
+        while self._cursor < end:
+            arm = self._cursor
+            was_cut = ledger.cost.values[arm] > 0 and not ledger.scores[arm]
+            if ledger.claimed.values[arm] < depth and not was_cut:
+                siblings = ledger.siblings[ledger.ladder.values[arm]]
+                others = [a for a in siblings if ledger.scores[a] or not ledger.cost.values[a]]
+                if fit := ledger.next_fit(arm, others):
+                    return fit
+            self._cursor += 1
+        return None
+
+    def rescue(self) -> Fit | None:
+        """Return the next fit towards a first finished arm, whatever time it takes."""
+        ledger, budget = self._ledger, self.budget
+        if ledger.finished:
+            return None
+        if (arm := self.rescued) is not None:
+            return ledger.next_fit(arm)
+        if ledger.n_in_flight or budget.fits_left < ledger.n_folds:
+            return None
+        untried = np.flatnonzero(~ledger.tried[: self._n_listed])
+        if len(untried):
+            return ledger.next_fit(untried[0])
+        if budget.allows_new_arm and (fit := self._explorer.last_resort(self._rng)):
+            return fit
+        cut = np.flatnonzero(ledger.tried & ~ledger.failed.values)
+        return ledger.next_fit(cut[ledger.cost.values[cut].argmin()]) if len(cut) else None
+
+    @property
+    def rescued(self) -> int | None:
+        """The arm that `rescue` finishes: the leader or, when time is up, the quickest."""
+        ledger, budget = self._ledger, self.budget
+        if self._chosen is None or ledger.failed.values[self._chosen] or budget.is_timed:
+            owed = ledger.n_folds - ledger.claimed.values
+            able = (ledger.played.values > 0) & ~ledger.failed.values & (owed <= budget.fits_left)
+            self._chosen = Race(ledger, able & budget.affordable()).leader
+            if self._chosen is None and able.any():
+                waits = (ledger.n_folds - ledger.played.values) * ledger.cost.values
+                self._chosen = int(np.where(able, waits, np.inf).argmin())
+        return self._chosen
+
+    def stop_reason(self) -> str:
+        """Say why `next` has nothing more to give."""
+        ledger, budget, explorer = self._ledger, self.budget, self._explorer
+        alive = ~ledger.failed.values
+        unfinished = alive & (ledger.played.values < ledger.n_folds)
+        more = explorer.has_more
+        if not (more or explorer.priced_out or unfinished.any()):
+            return "exhausted"
+        if more and len(ledger.points) >= budget.arms:
+            capped = "n_iter"
+        else:
+            capped = None if more or explorer.priced_out else "settled"
+        unknown = ledger.played.values == 0
+        doubtful = Race(ledger, alive).plausible() | unknown | self.exhaustive
+        if capped and not (unfinished & doubtful).any():
+            return capped
+        return "max_fits" if budget.fits_left < ledger.n_folds else "time_budget"

@@ -1,0 +1,111 @@
+"""The bandit over folds: which arms may still beat the leader, and which of them plays next."""
+
+from dataclasses import dataclass
+from functools import cache
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from banditune.policies import Policy
+from banditune.scheduling.ledger import Ledger
+from banditune.scheduling.records import Fit
+from banditune.space.dimensions import Floats
+
+# A search is settled when no unfinished arm has this chance to beat the leader.
+SETTLED_CHANCE = 0.03
+# While new arms can still be tried, a fold must compete with them, and needs a better chance.
+OPEN_CHANCE = 0.3
+# Beating the leader means beating it by this share of σ; less is not worth a fit.
+MARGIN = 0.1
+# A search cannot settle on fewer degrees of freedom for σ.
+MIN_EVIDENCE = 3
+
+
+@dataclass(frozen=True)
+class Contenders:
+    """The belief that a policy is shown in a search: only the arms that are worth a fold."""
+
+    arms: NDArray[np.intp]
+    mean: Floats
+    spread: Floats
+    count: NDArray[np.intp]
+    scale: float
+    step: int
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """Draw a plausible mean over all folds for each arm."""
+        return self.mean + self.spread * rng.standard_normal(len(self.arms))
+
+
+@cache
+def _spreads_for(chance: float, evidence: int) -> float:
+    """Return how many spreads above its estimate an arm ends with the given chance."""
+    return float(stdtrit(max(evidence, MIN_EVIDENCE), 1 - chance))
+
+
+class Race:
+    """The standing of the arms at one moment, counting only those marked `eligible`."""
+
+    def __init__(self, ledger: Ledger, eligible: NDArray[np.bool_]) -> None:
+        self._ledger = ledger
+        self._mean = np.where(eligible, ledger.belief.mean, -np.inf)
+        self._spread = ledger.belief.spread
+        self._bar = self._mean.max(initial=-np.inf)
+        self.leader = int(self._mean.argmax()) if self._bar > -np.inf else None
+        # On a tie there is nothing to gain from finishing another arm.
+        if ledger.finished and self._mean[ledger.finished].max() == self._bar:
+            self.leader = ledger.finished[int(self._mean[ledger.finished].argmax())]
+
+    def choose(self, policy: Policy, chance: float, rng: np.random.Generator) -> Fit | None:
+        """Return the next fit of the arm that the policy picks, or None if no arm merits one."""
+        ledger = self._ledger
+        if self.leader is None:
+            return None
+        played, claimed = ledger.played.values, ledger.claimed.values
+        # An arm waits for its last result before it gets another fold ...
+        idle = (claimed == played) & (claimed < ledger.n_folds)
+        open_ = idle & self._has_chance(chance)
+        # ... but the leader, which will most likely need them all, may double its folds at once.
+        open_[self.leader] = claimed[self.leader] < min(2 * played[self.leader], ledger.n_folds)
+        if not open_.any() and chance == SETTLED_CHANCE and ledger.belief.evidence < MIN_EVIDENCE:
+            rivals = np.where(idle, self._mean, -np.inf)
+            open_[rivals.argmax()] = rivals.max() > -np.inf and not ledger.n_in_flight
+        arms = np.flatnonzero(open_)
+        if not len(arms):
+            return None
+        index = policy.choose(self.view(arms), rng)
+        if not (isinstance(np.asarray(index).item(0), Integral) and 0 <= index < len(arms)):
+            raise ValueError(
+                f"{policy!r}.choose returned {index!r}. It must return a position in the belief's "
+                f"arrays, here from 0 to {len(arms) - 1}."
+            )
+        return self.next_fit(int(arms[index]), open_)
+
+    def next_fit(self, arm: int, open_: NDArray[np.bool_] | None = None) -> Fit | None:
+        """Return an arm's next fit, which also scores the plausible arms of its ladder."""
+        ledger = self._ledger
+        siblings = ledger.siblings[ledger.ladder.values[arm]]
+        if len(siblings) == 1:
+            return ledger.next_fit(arm)
+        size, plausible = ledger.size.values, self._has_chance(SETTLED_CHANCE)
+        top = max(size[a] for a in siblings if a == arm or (open_ is not None and open_[a]))
+        return ledger.next_fit(arm, [a for a in siblings if plausible[a] and size[a] <= top])
+
+    def view(self, arms: NDArray[np.intp]) -> Contenders:
+        """Return the belief about some of the arms."""
+        count = self._ledger.claimed.values[arms]
+        noise = self._ledger.belief.noise
+        return Contenders(
+            arms, self._mean[arms], self._spread[arms], count, noise, int(count.sum())
+        )
+
+    def plausible(self) -> NDArray[np.bool_]:
+        """Mark the arms that might yet turn out best."""
+        return self._has_chance(SETTLED_CHANCE)
+
+    def _has_chance(self, chance: float) -> NDArray[np.bool_]:
+        belief = self._ledger.belief
+        hope = self._mean + _spreads_for(chance, belief.evidence) * self._spread
+        return hope > self._bar + MARGIN * belief.noise

@@ -1,0 +1,90 @@
+"""A small Gaussian process that says where in a region a better arm is likely."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+from scipy.optimize import minimize
+from scipy.special import ndtr
+
+from banditune.space.dimensions import Floats
+
+# Log-normal priors, on the unit cube and for standardised scores. A few dozen noisy scores say
+# little about length scales, so the prior does much of the work.
+LENGTH_PER_ROOT_DIMENSION, LENGTH_WIDTH = 0.35, 0.7
+NUGGET, NUGGET_WIDTH = 0.01, 1.5
+# Enough steps to get near the optimum from the previous one.
+TUNING_STEPS = 10
+
+
+def _matern(squared: Floats) -> tuple[Floats, Floats]:
+    """Return the Matérn 5/2 kernel, and minus twice its slope in the squared distance."""
+    root = np.sqrt(5 * np.maximum(squared, 0))
+    decay = np.exp(-root)
+    return (1 + root + root * root / 3) * decay, 5 / 3 * (1 + root) * decay
+
+
+def _inverse_factor(covariance: Floats) -> Floats:
+    """Return the inverse of the lower Cholesky factor."""
+    return lapack.dtrtri(lapack.dpotrf(covariance, lower=1, clean=1)[0], lower=1)[0]
+
+
+class Surrogate:
+    """Has a length scale for each parameter; `owners` says which one each feature belongs to."""
+
+    def __init__(self, owners: NDArray[np.intp]) -> None:
+        self._owners = np.unique(owners, return_inverse=True)[1]
+        n = len(set(owners.tolist()))
+        length = LENGTH_PER_ROOT_DIMENSION * math.sqrt(max(n, 1))
+        self._prior = np.log([*[length] * n, NUGGET])
+        self._widths = np.array([*[LENGTH_WIDTH] * n, NUGGET_WIDTH])
+        self._logs = self._prior
+
+    def tune(self, X: Floats, y: Floats, noise: Floats) -> None:
+        """Move the length scales and the nugget to their most probable values."""
+        by_feature = (X[:, None] - X[None]).reshape(-1, X.shape[1]) ** 2
+        gaps = by_feature @ (self._owners[:, None] == np.arange(len(self._logs) - 1))
+
+        def loss(logs: Floats) -> tuple[float, Floats]:
+            weights, nugget = np.exp(-2 * logs[:-1]), math.exp(logs[-1])
+            kernel, slope = _matern((gaps @ weights).reshape(len(X), len(X)))
+            factor = _inverse_factor(kernel + np.diag(noise + nugget))
+            precision = factor.T @ factor
+            alpha = precision @ y
+            residual = precision - np.outer(alpha, alpha)
+            gradient = np.append(
+                (residual * slope).ravel() @ gaps * weights, residual.trace() * nugget
+            )
+            z = (logs - self._prior) / self._widths
+            value = (y @ alpha + z @ z) / 2 - np.log(factor.diagonal()).sum()
+            return value, gradient / 2 + z / self._widths
+
+        bounds = np.column_stack([self._prior - 3 * self._widths, self._prior + 3 * self._widths])
+        options = {"maxfun": TUNING_STEPS, "maxiter": TUNING_STEPS, "ftol": 1e-3}
+        result = minimize(
+            loss, self._logs, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
+        self._logs = result.x
+
+    def expected_improvement(self, X: Floats, y: Floats, noise: Floats, new: Floats) -> Floats:
+        """Return how far each row of `new` is expected to rise above the best of X."""
+        scaled = np.vstack([X, new]) * np.exp(-self._logs[self._owners])
+        norms = (scaled * scaled).sum(axis=1)
+        n = len(X)
+        kernel = _matern(norms[:, None] + norms[:n] - 2 * scaled @ scaled[:n].T)[0]
+        factor = _inverse_factor(kernel[:n] + np.diag(noise + math.exp(self._logs[-1])))
+        projected = kernel @ factor.T
+        mean = projected @ (factor @ y)
+        spread = np.sqrt(np.maximum(1 - (projected[n:] ** 2).sum(axis=1), 1e-9))
+        z = (mean[n:] - mean[:n].max()) / spread
+        return spread * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
+
+
+def linear_trend(X: Floats, y: Floats, weights: Floats, new: Floats) -> Floats:
+    """Predict by weighted ridge regression, which stays near the mean while rows are few."""
+    centre, level = weights @ X / weights.sum(), weights @ y / weights.sum()
+    weighted = (X - centre).T * weights
+    ridge = 0.1 * np.eye(X.shape[1])
+    slopes = np.linalg.solve(weighted @ (X - centre) + ridge, weighted @ (y - level))
+    return level + (new - centre) @ slopes

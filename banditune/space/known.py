@@ -1,0 +1,130 @@
+"""Where good, cheap settings of well-known estimators tend to lie, and what makes them slow.
+
+The values assume scaled features and are only first guesses: each is moved to the nearest value
+in the user's space, and parameters that the user does not search are never touched.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The size of a training fold."""
+
+    rows: int
+    columns: int
+    classify: bool
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """Starts, best first, and the power of each parameter that a fit's time follows."""
+
+    starts: Callable[[Shape], list[dict[str, Any]]]
+    cost_powers: dict[str, float] = field(default_factory=dict)
+    is_boosting: bool = False
+
+
+def _tree_booster(
+    rounds: int, rate: float, leaves: float, leaf_rows: float, columns: float, rows: float
+) -> dict[str, Any]:
+    """Spell one boosting setting in the words of every library."""
+    names = {
+        ("n_estimators", "max_iter"): rounds,
+        ("learning_rate",): rate,
+        ("num_leaves", "max_leaf_nodes", "max_leaves"): round(leaves),
+        ("max_depth",): round(leaves).bit_length() + 1,
+        ("min_child_samples", "min_samples_leaf", "min_data_in_leaf"): round(leaf_rows),
+        ("colsample_bytree", "max_features", "feature_fraction"): columns,
+        ("subsample", "bagging_fraction"): rows,
+        ("reg_lambda", "l2_regularization", "lambda_l2", "min_child_weight"): 1.0,
+        ("reg_alpha", "lambda_l1"): 0.01,
+        ("colsample_bylevel", "colsample_bynode"): 1.0,
+        ("gamma", "min_split_gain"): 0.0,
+    }
+    return {name: value for spellings, value in names.items() for name in spellings}
+
+
+def _boosting(shape: Shape) -> list[dict[str, Any]]:
+    leaves = min(max(0.2 * shape.rows**0.5, 4), 48)
+    columns = min(max(2 * shape.columns**-0.5, 0.25), 0.7)
+    leaf_rows = min(max(shape.rows / 60, 3), 20)
+    return [
+        _tree_booster(90, 0.12, leaves, leaf_rows, columns, 0.85),
+        _tree_booster(150, 0.12, max(leaves / 2.5, 3), leaf_rows, columns, 0.85),
+        _tree_booster(100, 0.08, 2.5 * leaves, leaf_rows / 3, 0.75 * columns, 0.7),
+    ]
+
+
+def _forest(shape: Shape) -> list[dict[str, Any]]:
+    unlimited = {"max_depth": None, "max_leaf_nodes": None, "min_samples_split": 2}
+    common = unlimited | {"n_estimators": 40, "max_samples": 0.8, "ccp_alpha": 0.0}
+    return [
+        common | {"max_features": 0.35, "min_samples_leaf": 3},
+        common | {"max_features": 0.6, "min_samples_leaf": 8 if shape.classify else 1},
+    ]
+
+
+def _network(shape: Shape) -> list[dict[str, Any]]:
+    common = {"hidden_layer_sizes": (64,), "activation": "relu", "solver": "adam"}
+    penalty = min(300 / shape.rows, 1.0)
+    return [
+        common | {"alpha": penalty, "learning_rate_init": 0.01},
+        common | {"alpha": penalty * 8, "learning_rate_init": 0.004},
+    ]
+
+
+def _fixed(*starts: dict[str, Any]) -> Callable[[Shape], list[dict[str, Any]]]:
+    return lambda shape: list(starts)
+
+
+_TREE_COSTS = {
+    **dict.fromkeys(("n_estimators", "max_iter"), 0.9),
+    **dict.fromkeys(("num_leaves", "max_leaf_nodes", "max_leaves"), 0.55),
+    **dict.fromkeys(("min_child_samples", "min_samples_leaf", "min_data_in_leaf"), -0.15),
+    **dict.fromkeys(("colsample_bytree", "max_features", "subsample", "max_samples"), 0.3),
+    "max_depth": 0.8,
+}
+_BOOSTING = Knowledge(_boosting, _TREE_COSTS, is_boosting=True)
+_FOREST = Knowledge(_forest, _TREE_COSTS)
+
+# By the start of a class name, which covers the classifier and the regressor.
+_KNOWLEDGE = {
+    "HistGradientBoosting": _BOOSTING,
+    "GradientBoosting": _BOOSTING,
+    "LGBM": _BOOSTING,
+    "XGBRF": _FOREST,
+    "XGB": _BOOSTING,
+    "RandomForest": _FOREST,
+    "ExtraTrees": _FOREST,
+    "MLP": Knowledge(_network, {"max_iter": 0.7, "learning_rate_init": -0.2, "batch_size": -0.5}),
+    "DecisionTree": Knowledge(_fixed({"max_depth": 8, "min_samples_leaf": 10})),
+    "KNeighbors": Knowledge(
+        lambda shape: [
+            {"n_neighbors": round(shape.rows**0.5) if shape.classify else 8, "weights": "distance"}
+        ]
+    ),
+    "SV": Knowledge(
+        lambda shape: [
+            {"C": 1.0, "gamma": 1 / shape.columns, "kernel": "rbf"},
+            {"C": 10.0, "gamma": 0.25 / shape.columns, "kernel": "rbf"},
+        ],
+        {"C": 0.15},
+    ),
+    "LogisticRegression": Knowledge(_fixed({"C": 0.5}), {"C": 0.1}),
+    "Lasso": Knowledge(_fixed({"alpha": 0.003}), {"alpha": -0.2}),
+    "ElasticNet": Knowledge(_fixed({"alpha": 0.003}), {"alpha": -0.2}),
+}
+_LIBRARIES = ("sklearn", "lightgbm", "xgboost")
+
+
+def knowledge_of(estimator: Any) -> Knowledge | None:
+    """Look an estimator up by its class, or by the nearest one that it derives from."""
+    for cls in type(estimator).__mro__:
+        if cls.__module__.partition(".")[0] in _LIBRARIES:
+            for stem, knowledge in _KNOWLEDGE.items():
+                if cls.__name__.startswith(stem):
+                    return knowledge
+    return None

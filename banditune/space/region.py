@@ -1,0 +1,79 @@
+"""A branch as the scheduler sees it: numbers only."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from banditune.space.dimensions import Dimension, Point, Product
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What is known of a region before any fit.
+
+    Attributes
+    ----------
+    starts : list of Point
+        The arms to try first, in order.
+    trusted : bool
+        Whether the starts are known to lie near good arms.
+    cost_powers : dict of int to float
+        By axis, the power of a parameter's value that a fit's time is expected to follow.
+    is_boosting : bool
+        Whether the score peaks at some size, rather than rising with it as a forest's does.
+    rate_axis : int or None
+        The learning rate, if searched. The best size is inversely proportional to it.
+    """
+
+    starts: list[Point]
+    trusted: bool = False
+    cost_powers: dict[int, float] = field(default_factory=dict)
+    is_boosting: bool = False
+    rate_axis: int | None = None
+
+
+@dataclass(frozen=True)
+class Region(Product):
+    """The arms of one branch.
+
+    Attributes
+    ----------
+    size_axis : int or None
+        Arms that differ only on this axis form a *ladder*, which one fit can score.
+    """
+
+    dimensions: list[Dimension]
+    find_hints: Callable[[], Hints]
+    size_axis: int | None = None
+
+    @property
+    def axes(self) -> list[Dimension]:
+        return self.dimensions
+
+    @cached_property
+    def hints(self) -> Hints:
+        """Worked out on first use, since a listed grid needs none."""
+        return self.find_hints()
+
+    @cached_property
+    def n_parameters(self) -> int:
+        """How many parameters vary."""
+        return sum(dimension.size > 1 for dimension in self.dimensions)
+
+    def ladder_of(self, point: Point) -> Point:
+        """Return what the points of one ladder have in common."""
+        axis = self.size_axis
+        return point if axis is None else point[:axis] + point[axis + 1 :]
+
+    def size_of(self, point: Point) -> int:
+        """Return the number of ensemble members at a point; 1 without a size axis."""
+        axis = self.size_axis
+        return 1 if axis is None else int(self.dimensions[axis].value(point[axis]))
+
+    def resized(self, point: Point, size: float) -> Point:
+        """Return the point on the same ladder whose size is nearest to `size`."""
+        axis = self.size_axis
+        assert axis is not None
+        code = self.dimensions[axis].nearest(size)
+        assert code is not None
+        return (*point[:axis], code, *point[axis + 1 :])
