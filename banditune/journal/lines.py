@@ -17,10 +17,13 @@ def from_record(record: Record) -> dict[str, Any]:
     fit = record.fit
     return {
         "ticket": int(record.ticket),
+        "seen": int(record.seen),
+        "plan": record.plan,
         "branch": int(fit.branch),
         "points": [[_number(code) for code in point] for point in fit.points],
         "fold": int(fit.fold),
         "rows": _count(fit.rows),
+        "lazy": bool(fit.lazy),
         "scores": [_from_score(score) for score in record.outcome.scores],
         "seconds": _number(record.outcome.seconds),
         "elapsed": _number(record.elapsed),
@@ -30,9 +33,11 @@ def from_record(record: Record) -> dict[str, Any]:
 def to_record(content: dict[str, Any]) -> Record:
     """Undo `from_record`."""
     points = tuple(tuple(map(float, point)) for point in content["points"])
-    fit = Fit(int(content["branch"]), points, int(content["fold"]), _count(content["rows"]))
+    branch, fold, rows = int(content["branch"]), int(content["fold"]), _count(content["rows"])
+    fit = Fit(branch, points, fold, rows, bool(content["lazy"]))
     outcome = Outcome(tuple(map(_to_score, content["scores"])), float(content["seconds"]))
-    return Record(int(content["ticket"]), fit, outcome, float(content["elapsed"]))
+    ticket, seen, plan = int(content["ticket"]), int(content["seen"]), str(content["plan"])
+    return Record(ticket, fit, outcome, float(content["elapsed"]), seen, plan)
 
 
 def _from_score(score: Score) -> dict[str, Any]:

@@ -36,7 +36,8 @@ class _Resident(WorkerPlugin):
 
 def _fit(name: str, task: Any) -> Any:
     resident: Any = get_worker().plugins[name]
-    return call_in_process(*resident.load(), task)
+    job, setting = resident.load()
+    return call_in_process(job, setting, task)
 
 
 class DaskWorkers(CallbackWorkers):
