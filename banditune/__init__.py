@@ -4,12 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from banditune.automl.families import portfolio
     from banditune.bandit import Bandit
     from banditune.comparison import compare
     from banditune.search import BanditSearchCV
     from banditune.simulation import gaussian_testbed, simulate
 
-__all__ = ["Bandit", "BanditSearchCV", "compare", "gaussian_testbed", "simulate"]
+__all__ = ["Bandit", "BanditSearchCV", "compare", "gaussian_testbed", "portfolio", "simulate"]
 
 # Loaded on first use: a worker, or a program that only needs `Bandit`, skips the rest.
 _HOMES = {
@@ -17,11 +18,14 @@ _HOMES = {
     "BanditSearchCV": "search",
     "compare": "comparison",
     "gaussian_testbed": "simulation",
+    "portfolio": "automl.families",
     "simulate": "simulation",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("beliefs", "plots", "policies"):
+        return import_module(f"banditune.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'banditune' has no attribute {name!r}")
     return getattr(import_module(f"banditune.{_HOMES[name]}"), name)

@@ -6,7 +6,9 @@ in the user's space, and parameters that the user does not search are never touc
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
+
+Entry = TypeVar("Entry")
 
 
 @dataclass(frozen=True)
@@ -120,11 +122,16 @@ _KNOWLEDGE = {
 _LIBRARIES = ("sklearn", "lightgbm", "xgboost")
 
 
-def knowledge_of(estimator: Any) -> Knowledge | None:
-    """Look an estimator up by its class, or by the nearest one that it derives from."""
+def look_up(table: dict[str, Entry], estimator: Any) -> Entry | None:
+    """Find an estimator by the start of its class's name, or of a class that it derives from."""
     for cls in type(estimator).__mro__:
         if cls.__module__.partition(".")[0] in _LIBRARIES:
-            for stem, knowledge in _KNOWLEDGE.items():
+            for stem, entry in table.items():
                 if cls.__name__.startswith(stem):
-                    return knowledge
+                    return entry
     return None
+
+
+def knowledge_of(estimator: Any) -> Knowledge | None:
+    """Return what is known of an estimator, if anything."""
+    return look_up(_KNOWLEDGE, estimator)

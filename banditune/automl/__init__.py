@@ -1,0 +1,1 @@
+"""Ready model families that take a table as it comes."""
