@@ -1,0 +1,173 @@
+"""`compare`: check the request, then run every strategy in every repeat."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import FitFailedWarning
+from sklearn.utils import check_random_state
+from tqdm.auto import tqdm
+
+from banditune.comparison.holdout import held_out_score, restrict, set_aside
+from banditune.comparison.result import Comparison
+from banditune.comparison.runs import Contest, Run
+from banditune.comparison.strategies import read_strategies
+from banditune.comparison.warming import warm_workers
+from banditune.fitting.problem import prepare
+from banditune.messages import suggest
+from banditune.space.dimensions import is_number
+
+
+def compare(
+    estimators: Any,
+    X: Any,
+    y: Any = None,
+    strategies: Sequence[Any] | Mapping[str, Any] = ("thompson", "random", "optuna"),
+    *,
+    param_distributions: Any = None,
+    time_budget: float | None = None,
+    max_fits: int | None = None,
+    n_repeats: int = 5,
+    scoring: Any = None,
+    cv: Any = None,
+    test_size: float = 0.25,
+    baseline: str | None = None,
+    groups: Any = None,
+    sample_weight: Any = None,
+    params: Mapping[str, Any] | None = None,
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    verbose: int = 0,
+) -> Comparison:
+    """Run several search strategies on the same space, folds, cores and budget.
+
+    Each repeat holds out some rows and draws folds on the rest. The strategies then search one
+    after another, and each winner is refitted and scored on the held-out rows.
+
+    Parameters
+    ----------
+    estimators, param_distributions
+        What to search, in any form that `BanditSearchCV` takes.
+    X : array-like of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs), optional
+    strategies : list or dict, default=("thompson", "random", "optuna")
+        Policies, by name or as objects, and the baselines ``"random"``, ``"grid"``,
+        ``"halving"``, ``"optuna"`` and ``"optuna_pruned"``. A dict gives them names.
+    time_budget : float, optional
+        Seconds for each search, its own thinking included.
+    max_fits : int, optional
+        Fits for each search. At least one of the two budgets is needed.
+    n_repeats : int, default=5
+        How often each strategy runs.
+    scoring, cv, n_jobs
+        As in `BanditSearchCV`. Of several metrics, the first is compared.
+    test_size : float, default=0.25
+        The share of the rows to hold out; of the groups, if whole groups are held out.
+    baseline : str, optional
+        The strategy that speed-ups refer to. By default ``"optuna"``, or without it
+        ``"optuna_pruned"``, or else the first.
+    groups, sample_weight : array-like of shape (n_samples,), optional
+        As in `BanditSearchCV.fit`. Weights also count in the held-out score.
+    params : dict, optional
+        Any other arguments of `BanditSearchCV.fit`.
+    random_state : int, RandomState or None
+        Seeds the held-out rows and the strategies.
+    verbose : int, default=0
+        Above 0, shows a progress bar.
+
+    Returns
+    -------
+    Comparison
+        Prints as a table, and plots.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.neighbors import KNeighborsClassifier
+    >>> family = KNeighborsClassifier(), {"n_neighbors": [1, 5, 25]}
+    >>> X, y = load_iris(return_X_y=True)
+    >>> result = compare([family], X, y, ["grid", "ucb"], max_fits=15, n_repeats=2, random_state=0)
+    >>> result.summary["strategy"]
+    ['grid', 'ucb']
+    """
+    _check_numbers(time_budget, max_fits, n_repeats, test_size)
+    named = {"groups": groups, "sample_weight": sample_weight}
+    params = {**(params or {}), **{key: value for key, value in named.items() if value is not None}}
+    # Listed splits may come from a generator, which can be read only once.
+    cv = list(cv) if hasattr(cv, "__iter__") and not hasattr(cv, "split") else cv
+    whole = Contest(
+        estimators, param_distributions, X, y, [], scoring, params, time_budget, max_fits, n_jobs
+    )
+    searches = read_strategies(strategies, whole.branches)
+    baseline = _choose_baseline(baseline, list(searches))
+    seeds = check_random_state(random_state).randint(2**31 - 1, size=n_repeats).tolist()
+
+    runs: dict[str, list[Run]] = {name: [] for name in searches}
+    held_out: dict[str, list[float]] = {name: [] for name in searches}
+    with tqdm(total=n_repeats * len(searches), unit="search", disable=not verbose) as bar:
+        for contest, final in _repeats(replace(whole, splitter=cv), test_size, seeds):
+            for name, search in searches.items():
+                bar.set_description(name)
+                warm_workers(contest)
+                run = search(contest)
+                if run.n_fits and len(run.errors) >= run.n_fits:
+                    raise ValueError(f"Every fit of {name!r} failed. The first:\n{run.errors[0]}")
+                runs[name].append(run)
+                held_out[name].append(held_out_score(final, run.winner))
+                bar.update()
+    _warn_of_failures(runs)
+    scores = {name: np.array(values) for name, values in held_out.items()}
+    return Comparison(runs, scores, baseline, time_budget, max_fits)
+
+
+def _repeats(whole: Contest, share: float, seeds: list[int]) -> Iterator[tuple[Contest, Contest]]:
+    """Yield each repeat's contest, and the one in which its winners meet the held-out rows."""
+    data = whole.X, whole.y, whole.params
+    folds = prepare(whole.branches, *data, cv=whole.splitter, scoring=whole.scoring).folds
+    for seed in seeds:
+        searched, held_out = set_aside(folds, whole.params.get("groups"), share, seed)
+        contest = restrict(replace(whole, seed=seed), folds, searched)
+        if not contest.allows(0, len(contest.splits)):
+            raise ValueError(
+                f"max_fits={contest.max_fits} cannot score one arm on all {len(contest.splits)} "
+                f"folds. Raise it to at least {len(contest.splits)}."
+            )
+        yield contest, replace(whole, splits=[(searched, held_out)])
+
+
+def _check_numbers(time_budget: Any, max_fits: Any, n_repeats: Any, test_size: Any) -> None:
+    if time_budget is None and max_fits is None:
+        raise ValueError("A comparison needs a budget. Pass time_budget in seconds, or max_fits.")
+    if time_budget is not None and not (is_number(time_budget) and 0 < time_budget < math.inf):
+        raise ValueError(f"time_budget must be a positive number of seconds, got {time_budget!r}.")
+    counts = {"n_repeats": n_repeats} | ({} if max_fits is None else {"max_fits": max_fits})
+    for name, count in counts.items():
+        if not (is_number(count) and isinstance(count, Integral) and int(count) >= 1):
+            raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}.")
+    if not (is_number(test_size) and 0 < test_size < 1):
+        raise ValueError(f"test_size must be a share between 0 and 1, got {test_size!r}.")
+
+
+def _choose_baseline(baseline: str | None, names: list[str]) -> str:
+    if baseline is None:
+        return next(name for name in ("optuna", "optuna_pruned", *names) if name in names)
+    if baseline not in names:
+        hint = suggest(baseline, names)
+        raise ValueError(f"baseline={baseline!r} is not one of the strategies. {hint}")
+    return baseline
+
+
+def _warn_of_failures(runs: dict[str, list[Run]]) -> None:
+    errors = {name: [e for run in repeats for e in run.errors] for name, repeats in runs.items()}
+    if failed := {name: found for name, found in errors.items() if found}:
+        counts = ", ".join(f"{len(found)} of {name!r}" for name, found in failed.items())
+        warnings.warn(
+            f"Some fits failed ({counts}). They used up budget, and their arms could not win. "
+            f"Narrow the space to avoid them. The first:\n{next(iter(failed.values()))[0]}",
+            FitFailedWarning,
+            stacklevel=3,
+        )

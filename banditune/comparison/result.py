@@ -1,0 +1,191 @@
+"""What `compare` returns."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from banditune.comparison.runs import Run
+from banditune.comparison.speedup import CONFIDENCE, Progress, speedup, speedup_interval
+from banditune.space.dimensions import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+UNITS = ("seconds", "fits")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison:
+    """The searches of several strategies. It prints as a table, also in a notebook.
+
+    Attributes
+    ----------
+    runs : dict of str to list of Run
+        Each strategy's search in each repeat, with its `winner` and all its `finishes`.
+    held_out : dict of str to ndarray of shape (n_repeats,)
+        Each winner's score on rows that no search saw; NaN where no arm was finished.
+    baseline : str
+        The strategy that speed-ups refer to.
+    time_budget, max_fits
+        The budget of each search.
+    """
+
+    runs: dict[str, list[Run]]
+    held_out: dict[str, Floats]
+    baseline: str
+    time_budget: float | None
+    max_fits: int | None
+
+    @property
+    def unit(self) -> str:
+        """What speed-ups are counted in: ``"seconds"``, or ``"fits"`` with no time budget."""
+        return "fits" if self.time_budget is None else "seconds"
+
+    def progress(self, strategy: str, unit: str | None = None) -> Progress:
+        """Return a strategy's best cross-validation score so far, in each repeat.
+
+        Parameters
+        ----------
+        strategy : str
+        unit : {"seconds", "fits"}, optional
+            What to count; by default `unit`.
+
+        Returns
+        -------
+        Progress
+            With `spent` of shape (n_steps,) and `best` of shape (n_repeats, n_steps), which is
+            minus infinity until a first arm has been scored on every fold.
+        """
+        if strategy not in self.runs:
+            raise ValueError(f"Unknown strategy {strategy!r}. Choose from {list(self.runs)}.")
+        if unit not in (None, *UNITS):
+            raise ValueError(f"unit must be 'seconds' or 'fits', got {unit!r}.")
+        unit = unit or self.unit
+        runs = self.runs[strategy]
+        return Progress.of([[(getattr(f, unit), f.score) for f in run.finishes] for run in runs])
+
+    @cached_property
+    def summary(self) -> dict[str, list[Any]]:
+        """One row a strategy, as columns for ``pd.DataFrame``. Figures are means over repeats.
+
+        ``cv_score`` and ``held_out_score`` are the winners', and each has a ``_std``. ``arms``,
+        ``fits`` and ``seconds`` were spent. ``reached_at`` is when, in `unit`, the mean best
+        score so far got to the baseline's final one. ``speedup`` is the baseline's ``reached_at``
+        over the strategy's; it and ``reached_at`` are NaN if the score was not reached.
+        ``speedup_low`` and ``speedup_high`` bound a 90% bootstrap interval, with 0 for not reached.
+        """
+        rows = [self._row(name) for name in self.runs]
+        return {column: [row[column] for row in rows] for column in rows[0]}
+
+    def _row(self, name: str) -> dict[str, Any]:
+        runs, ours, peer = self.runs[name], self.progress(name), self.progress(self.baseline)
+        scores = np.array([run.winner.score if run.winner else math.nan for run in runs])
+        ratio = speedup(ours, peer)
+        low, high = speedup_interval(ours, peer)
+        return {
+            "strategy": name,
+            "cv_score": float(scores.mean()),
+            "cv_score_std": float(scores.std()),
+            "held_out_score": float(self.held_out[name].mean()),
+            "held_out_score_std": float(self.held_out[name].std()),
+            "arms": float(np.mean([run.n_arms for run in runs])),
+            "fits": float(np.mean([run.n_fits for run in runs])),
+            "seconds": float(np.mean([run.seconds for run in runs])),
+            "reached_at": ours.reaches(peer.mean[-1]) if ratio > 0 else math.nan,
+            "speedup": ratio or math.nan,
+            "speedup_low": low,
+            "speedup_high": high,
+        }
+
+    def plot(self, ax: "Axes | None" = None, *, unit: str | None = None) -> "Axes":
+        """Draw each strategy's best score so far, as a mean over the repeats.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default a new figure.
+        unit : {"seconds", "fits"}, optional
+            The horizontal axis; by default `unit`.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        from banditune.comparison.plot import plot_curves
+
+        curves = {name: self.progress(name, unit) for name in self.runs}
+        unit = unit or self.unit
+        ends = {
+            name: max(run.n_fits if unit == "fits" else run.seconds for run in runs)
+            for name, runs in self.runs.items()
+        }
+        return plot_curves(curves, ends, self.baseline, unit, ax)
+
+    def _table(self) -> list[list[str]]:
+        scored = math.isfinite(self.summary["cv_score"][list(self.runs).index(self.baseline)])
+        lines = [["strategy", "CV score", "held-out score", "arms", "fits", "seconds", "speed-up"]]
+        for values in zip(*self.summary.values(), strict=True):
+            row = dict(zip(self.summary, values, strict=True))
+            lines.append(
+                [
+                    row["strategy"],
+                    _spread(row["cv_score"], row["cv_score_std"]),
+                    _spread(row["held_out_score"], row["held_out_score_std"]),
+                    f"{row['arms']:.0f}",
+                    f"{row['fits']:.0f}",
+                    f"{row['seconds']:.1f}",
+                    _speedup(row) if scored else "-",
+                ]
+            )
+        return lines
+
+    def _notes(self) -> list[str]:
+        n_repeats = len(self.runs[self.baseline])
+        limits = {"s": self.time_budget, "fits": self.max_fits}
+        budget = " or ".join(f"{limit:g} {unit}" for unit, limit in limits.items() if limit)
+        interval = f" ({CONFIDENCE:.0%} interval)" if n_repeats > 1 else ""
+        notes = [
+            f"Mean ± standard deviation over {n_repeats} repeat{'s' * (n_repeats > 1)} "
+            f"of at most {budget}.",
+            f"Speed-up: in {self.unit}, to the final CV score of {self.baseline}{interval}.",
+        ]
+        for name, runs in self.runs.items():
+            if empty := sum(run.winner is None for run in runs):
+                notes.append(f"{name} finished no arm in {empty} of them. Raise the budget.")
+        return notes
+
+    def __repr__(self) -> str:
+        table = self._table()
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        lines = [
+            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+            for name, *cells in table
+        ]
+        return "\n".join([*lines, "", *self._notes()])
+
+    def _repr_html_(self) -> str:
+        head, *body = (
+            "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in line)
+            for index, line in enumerate(self._table())
+            for tag in ["td" if index else "th"]
+        )
+        rows = "".join(f"<tr>{line}</tr>" for line in body)
+        notes = "<br>".join(map(escape, self._notes()))
+        return f"<table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table><p>{notes}</p>"
+
+
+def _spread(mean: float, deviation: float) -> str:
+    return f"{mean:#.4g} ± {deviation:.2g}" if math.isfinite(mean) else "-"
+
+
+def _speedup(row: dict[str, Any]) -> str:
+    ratio, low, high = (
+        f"{row[key]:.2g}" if 0 < row[key] < 10 else f"{row[key]:.0f}"
+        for key in ("speedup", "speedup_low", "speedup_high")
+    )
+    text = "not reached" if math.isnan(row["speedup"]) else ratio
+    return f"{text} ({low} to {high})" if row["speedup_high"] > 0 else text
