@@ -1,0 +1,75 @@
+"""banditune against Optuna and FLAML. Runs what is missing, then prints the report."""
+
+import argparse
+from pathlib import Path
+
+from banditune.comparison.strategies import as_strategy
+from benchmarks.datasets import DATASETS, UNTUNED
+from benchmarks.speed.report import report
+from benchmarks.speed.runner import PEERS, Terms, run_missing
+from benchmarks.speed.tracks import LARGE, TRACKS
+
+GROUPS = {"tuning": [name for name in DATASETS if name not in UNTUNED], "untuned": list(UNTUNED)}
+# Two sets of each task, which four strategies get through on all tracks in about 10 minutes.
+QUICK = ["credit", "hpc", "hotel_rates", "concrete"]
+
+
+def parse():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    add = parser.add_argument
+    add("--tracks", nargs="+", choices=TRACKS, default=list(TRACKS))
+    add("--sets", nargs="+", choices=[*DATASETS, *GROUPS], default=list(GROUPS), metavar="SET")
+    add("--seeds", nargs="+", type=int, default=[0, 1, 2], help="large sets get only seed 0")
+    add("--strategies", nargs="+", default=[*PEERS, "thompson"], help="peers, or as in compare()")
+    add("--label", help="store the one strategy that is no peer under this name")
+    add("--fraction", type=float, default=1, help="share of the budget for all but the peers")
+    add("--again", action="store_true", help="overwrite saved runs, except the peers'")
+    add("--n-jobs", type=int, default=1)
+    add("--scoring", choices=["accuracy", "roc_auc"], help="leaves out the regression sets")
+    add("--max-fits", type=int, help="a budget in fits, not in seconds")
+    add("--quick", action="store_true", help="four sets and one seed: about 10 minutes")
+    add("--ready", action="store_true", help="only the cells that all the peers have finished")
+    add("--report", action="store_true", help="run nothing; --strategies may name labels")
+    add("--out", type=Path, default=Path(__file__).parents[1] / "runs" / "speed")
+    args = parser.parse_args()
+    if args.quick:
+        args.sets, args.seeds = QUICK, [0]
+    if args.label and (args.label in PEERS or len(set(args.strategies) - set(PEERS)) != 1):
+        parser.error("--label needs a new name, and one strategy that is no peer")
+    if not 0 < args.fraction <= 1:
+        parser.error("--fraction must be above 0 and at most 1")
+    if not args.report:
+        try:
+            for name in set(args.strategies) - set(PEERS):
+                as_strategy(name)
+        except ValueError as error:
+            parser.error(str(error))
+    return args
+
+
+def list_cells(args):
+    names = dict.fromkeys(name for given in args.sets for name in GROUPS.get(given, [given]))
+    return [
+        (track, name, seed)
+        for seed in args.seeds
+        for name in names
+        for track in args.tracks
+        if not (seed and name in LARGE) and not (args.scoring and DATASETS[name].is_regression)
+    ]
+
+
+def main():
+    args = parse()
+    cells, terms = list_cells(args), Terms(args.out, args.scoring, args.n_jobs, args.max_fits)
+    strategies = [name for name in args.strategies if name in terms.peers or name not in PEERS]
+    if args.ready:
+        cells = [cell for cell in cells if all(terms.path(cell, p).exists() for p in terms.peers)]
+    if not args.report:
+        run_missing(cells, strategies, terms, args.label, args.fraction, args.again)
+    labels = [name if name in PEERS else args.label or name for name in strategies]
+    saved = [peer for peer in PEERS if any(terms.path(cell, peer).exists() for cell in cells)]
+    print(report(cells, labels if set(labels) & set(PEERS) else saved + labels, terms))
+
+
+if __name__ == "__main__":
+    main()
