@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from banditune.comparison.speedup import Progress
+from banditune.plots import canvas
 
 # Early arms can be so bad that they flatten the rest, so the view starts at the worst score
 # that any strategy still has at this share of the budget.
@@ -16,12 +17,7 @@ def plot_curves(
     curves: Mapping[str, Progress], ends: Mapping[str, float], baseline: str, unit: str, ax: Any
 ) -> Any:
     """Draw each mean curve up to its end, in a band of one standard error."""
-    if ax is None:
-        try:
-            from matplotlib import pyplot
-        except ImportError as missing:
-            raise ImportError("Plots need matplotlib: pip install 'banditune[plot]'.") from missing
-        ax = pyplot.subplots(layout="constrained")[1]
+    ax = canvas.axes(ax)
     finals = curves[baseline].best[:, -1]
     scored = np.isfinite(finals).all()
     # Repeats hold out different rows, which shifts all their scores alike and is no uncertainty.
@@ -48,8 +44,5 @@ def plot_curves(
         ax.set_ylim(min(lows) - span / 10, max(highs) + span / 10)
     ax.set(xlabel=unit.capitalize(), ylabel="Best cross-validation score so far")
     ax.set_xlim(left=0)
-    # Given explicitly, since matplotlib would skip a name that starts with an underscore.
-    legend = ax.legend(lines, [""] * len(lines), loc="best")
-    for text, line in zip(legend.get_texts(), lines, strict=True):
-        text.set(text=line.get_label(), parse_math=False)
+    canvas.legend(ax, [(line.get_label(), line) for line in lines])
     return ax

@@ -74,7 +74,7 @@ def compare(
         As in `BanditSearchCV.fit`. Weights also count in the held-out score.
     params : dict, optional
         Any other arguments of `BanditSearchCV.fit`.
-    random_state : int, RandomState or None
+    random_state : int, RandomState, Generator or None
         Seeds the held-out rows and the strategies.
     verbose : int, default=0
         Above 0, shows a progress bar.
@@ -104,6 +104,8 @@ def compare(
     )
     searches = read_strategies(strategies, whole.branches)
     baseline = _choose_baseline(baseline, list(searches))
+    if isinstance(random_state, np.random.Generator):
+        random_state = np.random.RandomState(random_state.bit_generator)
     seeds = check_random_state(random_state).randint(2**31 - 1, size=n_repeats).tolist()
 
     runs: dict[str, list[Run]] = {name: [] for name in searches}

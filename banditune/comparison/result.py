@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from banditune.comparison.plot import plot_curves
 from banditune.comparison.runs import Run
 from banditune.comparison.speedup import CONFIDENCE, Progress, speedup, speedup_interval
+from banditune.reports.tables import html_table, text_table
 from banditune.space.dimensions import Floats
 
 if TYPE_CHECKING:
@@ -115,8 +116,6 @@ class Comparison:
         -------
         matplotlib.axes.Axes
         """
-        from banditune.comparison.plot import plot_curves
-
         curves = {name: self.progress(name, unit) for name in self.runs}
         unit = unit or self.unit
         ends = {
@@ -159,23 +158,10 @@ class Comparison:
         return notes
 
     def __repr__(self) -> str:
-        table = self._table()
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = [
-            "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-            for name, *cells in table
-        ]
-        return "\n".join([*lines, "", *self._notes()])
+        return text_table(self._table(), self._notes())
 
     def _repr_html_(self) -> str:
-        head, *body = (
-            "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in line)
-            for index, line in enumerate(self._table())
-            for tag in ["td" if index else "th"]
-        )
-        rows = "".join(f"<tr>{line}</tr>" for line in body)
-        notes = "<br>".join(map(escape, self._notes()))
-        return f"<table><thead><tr>{head}</tr></thead><tbody>{rows}</tbody></table><p>{notes}</p>"
+        return html_table(self._table(), self._notes())
 
 
 def _spread(mean: float, deviation: float) -> str:

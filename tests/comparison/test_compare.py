@@ -78,9 +78,13 @@ def test_a_time_budget_with_frames_and_several_metrics():
     assert table["speedup"].notna().all()
 
 
-def test_the_same_seed_gives_the_same_result():
+@pytest.mark.parametrize("seed", [lambda: 0, lambda: np.random.default_rng(0)])
+def test_the_same_seed_gives_the_same_result(seed):
     family = TREE, {"ccp_alpha": stats.uniform(0, 0.5)}
-    first, second = (compare([family], X, y, **SMALL | {"n_repeats": 2}) for _ in range(2))
+    first, second = (
+        compare([family], X, y, **SMALL | {"n_repeats": 2, "random_state": seed()})
+        for _ in range(2)
+    )
     assert first.baseline == "optuna"
     second = pickle.loads(pickle.dumps(second))
     for name, runs in first.runs.items():
