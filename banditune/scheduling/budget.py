@@ -11,6 +11,8 @@ from banditune.scheduling.ledger import Ledger
 
 # The last part of a budget goes to arms with even a small chance, before any new arm.
 CLOSING_SHARE = 0.12
+# A first finished arm is insurance, and shows how the folds differ: worth this much of a budget.
+CHEAP_SHARE = 0.1
 # Fits on other folds, or on a busier machine, may take this much longer than the last one.
 SLACK = 1.15
 # Replacing a worker takes about a second, so ending a fit any sooner saves nothing.
@@ -89,6 +91,11 @@ class Budget:
             needed = np.ceil(owed / self.workers) * self.ledger.cost.values * SLACK
             within &= needed <= max(self.seconds_left, 0)
         return within
+
+    def is_cheap(self, arm: int | None) -> bool:
+        """Whether all of an arm's folds take only a small part of the budget."""
+        cost = 0.0 if arm is None else self.ledger.cost.values[arm]
+        return bool(self.ledger.n_folds * cost <= CHEAP_SHARE * self.seconds * self.workers)
 
     def is_urgent(self, arm: int) -> bool:
         """Whether spending on anything else could leave too little to finish this arm."""

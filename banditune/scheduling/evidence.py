@@ -21,7 +21,9 @@ class Evidence:
     best, top : ndarray of int
         The ladder's best arm, and its largest.
     score : ndarray
-        The best arm's estimate, plus what growing is expected to add; −∞ if there is none.
+        The best arm's estimate, plus `gain`; −∞ if there is none.
+    gain : ndarray
+        What growing the ladder is expected to add.
     pending : ndarray of bool
         Whether the ladder has a fit in flight.
     total : int
@@ -31,6 +33,7 @@ class Evidence:
     best: NDArray[np.intp]
     top: NDArray[np.intp]
     score: Floats
+    gain: Floats
     spread: Floats
     pending: NDArray[np.bool_]
     total: int
@@ -40,21 +43,27 @@ def gather(ledger: Ledger, branch: int, largest: int | None) -> Evidence:
     """Summarise a branch; by ladder if the `largest` size in its space is given."""
     arms = np.flatnonzero((ledger.branch.values == branch) & ledger.tried)
     mean = ledger.belief.mean
+    if largest is not None:
+        # A dropped rung's estimate is out of date; all that is known is that it is not the best.
+        mean = np.where(ledger.dropped.values, -np.inf, mean)
     best = top = arms
-    score = mean[arms]
+    gain = np.zeros(len(arms))
     if largest is not None:
         size, ladder = ledger.size.values, ledger.ladder.values
         by_size = arms[np.lexsort((size[arms], ladder[arms]))]
         ends = np.flatnonzero(np.diff(ladder[by_size], append=-1))
         top, below = by_size[ends], by_size[ends - 1]
         best = by_size[np.lexsort((mean[by_size], ladder[by_size]))][ends]
-        score = mean[best]
+        gain = np.zeros(len(best))
         # A ladder still rising at its top would gain about as much again from growing.
         rising = (best == top) & (ladder[below] == ladder[top]) & (mean[below] > -np.inf)
         last_gain = mean[top[rising]] - mean[below[rising]]
-        score[rising] += last_gain * (1 - size[top[rising]] / largest)
+        gain[rising] = last_gain * (1 - size[top[rising]] / largest)
+    score = mean[best] + gain
     order = np.argsort(-score, kind="stable")
     kept = order[(np.arange(len(order)) < BEST_KEPT) | (order >= len(order) - LATEST_KEPT)]
     best, top = best[kept], top[kept]
     pending = (ledger.claimed.values[top] > ledger.played.values[top]) & ~ledger.failed.values[top]
-    return Evidence(best, top, score[kept], ledger.belief.spread[best], pending, len(order))
+    return Evidence(
+        best, top, score[kept], gain[kept], ledger.belief.spread[best], pending, len(order)
+    )

@@ -13,6 +13,9 @@ from banditune.scheduling.probes import MIN_ROWS, Probes
 from banditune.scheduling.proposals import Proposer
 from banditune.scheduling.records import Fit
 
+# What proposing and dispatching a fit cost, which is more than the quickest fits do.
+OVERHEAD_SECONDS = 0.003
+
 
 @cache
 def _blas() -> ThreadpoolController:
@@ -96,7 +99,9 @@ class Explorer:
         ledger, probes = self._ledger, self._probes
         if self._open.sum() < 2:
             return np.where(self._open, 0.0, np.inf)
-        spent = ledger.spent_seconds if self._budget.is_timed else ledger.spent_fits
+        spent = ledger.spent_fits.astype(float)
+        if self._budget.is_timed:
+            spent = ledger.spent_seconds + OVERHEAD_SECONDS * spent
         each = np.where(ledger.spent_fits, spent, spent.max() or 1) / np.maximum(
             ledger.spent_fits, 1
         )

@@ -30,6 +30,8 @@ class Ledger:
         Folds scored, and folds scored or in flight.
     cost : Column
         The seconds that its latest fit took, or would have taken alone.
+    dropped : Column
+        Whether its ladder went on to a further fold without it.
     spent_seconds, spent_fits : ndarray of shape (n_branches,)
     """
 
@@ -43,7 +45,7 @@ class Ledger:
         self.scores: list[dict[int, Score]] = []
         self.branch, self.ladder, self.size = Column(np.intp), Column(np.intp), Column(np.intp)
         self.played, self.claimed = Column(np.intp), Column(np.intp)
-        self.cost, self.failed = Column(float), Column(bool)
+        self.cost, self.failed, self.dropped = Column(float), Column(bool), Column(bool)
         self.siblings: dict[int, list[int]] = {}
         self.rows: dict[int, int] = {}
         self.history: list[dict[str, Any]] = []
@@ -75,7 +77,7 @@ class Ledger:
             self.branch.append(branch)
             self.ladder.append(ladder)
             self.size.append(region.size_of(point))
-            for column in (self.played, self.claimed, self.cost, self.failed):
+            for column in (self.played, self.claimed, self.cost, self.failed, self.dropped):
                 column.append(0)
             self.belief.add_arm(self.groups[branch], ladder)
         return arm
@@ -149,6 +151,10 @@ class Ledger:
         if not outcome.scores:
             self.cost.values[arms[-1]] = CUT_FACTOR * outcome.seconds
             return []
+        if outcome.scores[-1].error is None and fit.fold != self.order[0]:
+            for other in self.siblings[self.ladder.values[arms[-1]]]:
+                if other in arms or self.next_fold(other) == fit.fold:
+                    self.dropped.values[other] = other not in arms
         elapsed = max(elapsed, self.history[-1]["elapsed"] if self.history else 0.0)
         rewards = []
         for arm, score in zip(arms[-len(outcome.scores) :], outcome.scores, strict=True):
@@ -182,6 +188,7 @@ class Ledger:
         else:
             self.failed.values[arm] = True
             self.belief.retire(arm)
+            self.dropped.values[self.siblings[self.ladder.values[arm]]] = False
         if self.played.values[arm] == self.n_folds:
             self.finished.append(arm)
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banditune.policies import Policy
 from banditune.scheduling.budget import MAX_WINDOW, Budget
@@ -107,7 +108,7 @@ class Planner:
             return fit
         if ledger.n_in_flight >= self._window:
             return None
-        race = Race(ledger, budget.affordable())
+        race = Race(ledger, budget.affordable() & self._in_play())
         leader = race.leader
         if leader is not None and budget.is_urgent(leader):
             return race.next_fit(leader)
@@ -119,7 +120,7 @@ class Planner:
             return fit
         settling = not may_explore or budget.is_closing
         within_share = self._racing <= RACE_SHARE * (self._racing + self._exploring)
-        if settling or within_share or not ledger.finished:
+        if settling or within_share or (not ledger.finished and budget.is_cheap(leader)):
             chance = SETTLED_CHANCE if settling else OPEN_CHANCE
             if fit := race.choose(self._policy, chance, self._rng):
                 return fit
@@ -128,6 +129,12 @@ class Planner:
             if fit := fit or race.choose(self._policy, SETTLED_CHANCE, self._rng):
                 return fit
         return None if ledger.n_in_flight else self.rescue()
+
+    def _in_play(self) -> NDArray[np.bool_]:
+        """Mark all arms but the rungs that a ladder has left behind, unless they were listed."""
+        in_play = ~self._ledger.dropped.values
+        in_play[: self._n_listed] = True
+        return in_play
 
     def _sweep(self) -> Fit | None:
         """Give each listed arm its first fold; or, for an exhaustive policy, each arm all."""
@@ -191,8 +198,8 @@ class Planner:
             capped = "n_iter"
         else:
             capped = None if more or explorer.priced_out else "settled"
-        unknown = ledger.played.values == 0
-        doubtful = Race(ledger, alive).plausible() | unknown | self.exhaustive
+        unknown = (ledger.played.values == 0) & (ledger.tried | (self._n_listed > 0))
+        doubtful = Race(ledger, alive & self._in_play()).plausible() | unknown | self.exhaustive
         if capped and not (unfinished & doubtful).any():
             return capped
         return "max_fits" if budget.fits_left < ledger.n_folds else "time_budget"

@@ -24,7 +24,8 @@ RUNG_RATIO, MAX_RUNGS = 1.45, 8
 # A boosting model is fitted this much larger than its expected best size, to see the peak.
 HEADROOM = 1.35
 # The best ladder, if still rising at its top, is fitted again this much larger.
-GROWTH = 2.5
+GROWTH, SURE_FOLDS = 2.5, 3
+CHECK_RATIO = 1.0
 # Two different categories are as far apart as this share of a whole range, times √2.
 CATEGORY_DISTANCE = 0.5
 
@@ -58,7 +59,7 @@ class Proposer:
         evidence = gather(ledger, self._branch, self._largest)
         if not evidence.total:
             return self.first()
-        if fit := self._grow(evidence, dearest):
+        if fit := self._grow(evidence, dearest) or self._check(evidence):
             return fit
         seen = np.array([ledger.points[arm] for arm in evidence.top])
         starts = [point for point in region.hints.starts if self._is_new(point)]
@@ -101,12 +102,26 @@ class Proposer:
         ledger, top = self._ledger, evidence.top[0]
         if self._size_axis is None or evidence.best[0] != top or evidence.score[0] == -np.inf:
             return None
+        # One fold's taste for size is too often its own, unless it is very marked.
+        sure = ledger.played.values[top] >= min(SURE_FOLDS, ledger.n_folds)
+        if not sure and evidence.gain[0] < ledger.belief.noise:
+            return None
         size = ledger.size.values[top]
         factor = min(GROWTH, dearest / max(ledger.cost.values[top], 1e-9))
         point = self._region.resized(ledger.points[top], size * factor)
         grown = self._region.size_of(point)
         worthwhile = grown > size * 1.15 and grown / size * ledger.cost.values[top] <= dearest
         return self._fit(point) if worthwhile and not ledger.is_tried(self._branch, point) else None
+
+    def _check(self, evidence: Evidence) -> Fit | None:
+        """Give the best arm another fold for each ladder tried, wherever it stands in the race.
+
+        Families differ in which folds suit them, so one fold misjudges a whole branch.
+        """
+        ledger, best = self._ledger, int(evidence.best[0])
+        played = ledger.played.values[best]
+        is_idle = 0 < played == ledger.claimed.values[best]
+        return ledger.next_fit(best) if is_idle and evidence.total > CHECK_RATIO * played else None
 
     def _candidates(self, parents: Floats, rng: np.random.Generator) -> Floats:
         dimensions = self._region.dimensions
@@ -140,7 +155,7 @@ class Proposer:
         y = np.where(evidence.pending, squeezed.mean(), squeezed[-1] - 1)
         y[scored] = squeezed
         noise = np.zeros(len(y))
-        noise[scored] = evidence.spread[scored] ** 2 / (unit**2 + gaps**2) / 4
+        noise[scored] = evidence.spread[scored] ** 2 / (unit**2 + gaps**2)
         # Arms are tried where scores are good, so the rest is assumed to be worse than their mean.
         width = max(y.std(), 0.5)
         y, noise = (y - (y.mean() + y[-1]) / 2) / width, noise / width**2

@@ -14,6 +14,8 @@ from banditune.space.dimensions import Floats
 # little about length scales, so the prior does much of the work.
 LENGTH_PER_ROOT_DIMENSION, LENGTH_WIDTH = 0.35, 0.7
 NUGGET, NUGGET_WIDTH = 0.01, 1.5
+# The share of an arm's luck with a fold that its close neighbours have too.
+SHARED_ERROR = 0.6
 # Enough steps to get near the optimum from the previous one.
 TUNING_STEPS = 10
 
@@ -23,6 +25,14 @@ def _matern(squared: Floats) -> tuple[Floats, Floats]:
     root = np.sqrt(5 * np.maximum(squared, 0))
     decay = np.exp(-root)
     return (1 + root + root * root / 3) * decay, 5 / 3 * (1 + root) * decay
+
+
+def _errors(noise: Floats) -> tuple[Floats, Floats]:
+    """Split the variance of the estimates into a factor on the kernel, and a part of their own.
+
+    Two similar arms err alike about the folds that neither has played.
+    """
+    return 1 + SHARED_ERROR * np.minimum.outer(noise, noise), (1 - SHARED_ERROR) * noise
 
 
 def _inverse_factor(covariance: Floats) -> Floats:
@@ -46,15 +56,17 @@ class Surrogate:
         by_feature = (X[:, None] - X[None]).reshape(-1, X.shape[1]) ** 2
         gaps = by_feature @ (self._owners[:, None] == np.arange(len(self._logs) - 1))
 
+        boost, own = _errors(noise)
+
         def loss(logs: Floats) -> tuple[float, Floats]:
             weights, nugget = np.exp(-2 * logs[:-1]), math.exp(logs[-1])
             kernel, slope = _matern((gaps @ weights).reshape(len(X), len(X)))
-            factor = _inverse_factor(kernel + np.diag(noise + nugget))
+            factor = _inverse_factor(kernel * boost + np.diag(own + nugget))
             precision = factor.T @ factor
             alpha = precision @ y
             residual = precision - np.outer(alpha, alpha)
             gradient = np.append(
-                (residual * slope).ravel() @ gaps * weights, residual.trace() * nugget
+                (residual * slope * boost).ravel() @ gaps * weights, residual.trace() * nugget
             )
             z = (logs - self._prior) / self._widths
             value = (y @ alpha + z @ z) / 2 - np.log(factor.diagonal()).sum()
@@ -73,7 +85,8 @@ class Surrogate:
         norms = (scaled * scaled).sum(axis=1)
         n = len(X)
         kernel = _matern(norms[:, None] + norms[:n] - 2 * scaled @ scaled[:n].T)[0]
-        factor = _inverse_factor(kernel[:n] + np.diag(noise + math.exp(self._logs[-1])))
+        boost, own = _errors(noise)
+        factor = _inverse_factor(kernel[:n] * boost + np.diag(own + math.exp(self._logs[-1])))
         projected = kernel @ factor.T
         mean = projected @ (factor @ y)
         spread = np.sqrt(np.maximum(1 - (projected[n:] ** 2).sum(axis=1), 1e-9))

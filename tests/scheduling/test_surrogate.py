@@ -1,0 +1,29 @@
+import numpy as np
+from scipy.stats import norm
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import Matern
+
+from banditune.scheduling import surrogate
+
+
+def test_expected_improvement_matches_scikit_learns_gaussian_process():
+    rng = np.random.default_rng(0)
+    X, y, new = rng.random((20, 4)), rng.normal(size=20), rng.random((50, 4))
+    kernel = Matern(2 * surrogate.LENGTH_PER_ROOT_DIMENSION, nu=2.5)
+    process = GaussianProcessRegressor(kernel, alpha=surrogate.NUGGET, optimizer=None).fit(X, y)
+    mean, spread = process.predict(new, return_std=True)
+    z = (mean - process.predict(X).max()) / spread
+    actual = surrogate.Surrogate(np.arange(4)).expected_improvement(X, y, np.zeros(20), new)
+    np.testing.assert_allclose(actual, spread * (z * norm.cdf(z) + norm.pdf(z)), atol=1e-9)
+
+
+def test_tuning_learns_to_ignore_a_parameter_that_does_nothing():
+    rng = np.random.default_rng(0)
+    X = rng.random((40, 2))
+    y, noise = np.sin(7 * X[:, 0]), np.full(40, 0.01)
+    model = surrogate.Surrogate(np.arange(2))
+    # Where the first parameter is at its worst, but the second is far from anything seen.
+    new = np.array([[0.67, 2.0]])
+    before = model.expected_improvement(X, y, noise, new)
+    model.tune(X, y, noise)
+    assert model.expected_improvement(X, y, noise, new) < before / 5
