@@ -1,7 +1,16 @@
 """A fitted search in forms that a person, or Optuna, can read."""
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from banditune.reports.leaderboard import Leaderboard
+from banditune.reports.standings import Standings
+from banditune.reports.summary import summary_html
 from banditune.space.dimensions import Point
 from banditune.space.families import Branch
+
+if TYPE_CHECKING:
+    from optuna import Study
 
 
 class Reporting:
@@ -12,3 +21,68 @@ class Reporting:
     _metric: str
     _arms: list[tuple[Branch, Point]]
     _test_ratio: float
+
+    def leaderboard(
+        self, tolerance: float | None = None, *, top: int | None = 10, per_family: bool = False
+    ) -> Leaderboard:
+        """Compare the leading arms with the winner, on the folds that each shares with it.
+
+        Each difference gets a 95% interval, corrected for overlapping training sets (Nadeau and
+        Bengio). An arm is ``"equivalent"`` if its interval lies within ±`tolerance`, else
+        ``"worse"`` if it lies below zero, else ``"undecided"``. The intervals make no allowance
+        for the winner being the best of many. Failed and unplayed arms are left out.
+
+        Parameters
+        ----------
+        tolerance : float, optional
+            The largest difference that does not matter, in the units of the steering metric. The
+            default is 1% of the size of `best_score_`.
+        top : int or None, default=10
+            The most rows to return; None for all.
+        per_family : bool, default=False
+            Whether to keep only each family's leading arm.
+
+        Returns
+        -------
+        Leaderboard
+            A dict of columns, for ``pd.DataFrame``, that prints as a table. The first row is the
+            winner, which is equivalent to itself.
+        """
+        return Leaderboard(Standings(self), tolerance, top, per_family)
+
+    def to_optuna(self, *, pruned: bool = False) -> "Study":
+        """Return the search as an in-memory study that maximises the steering metric.
+
+        Each arm that played is a trial, with its running means as intermediate values and its
+        ``arm``, ``estimator`` and ``n_folds`` as user attributes. With several families,
+        ``"family"`` is a parameter and the others are named ``"<family>.<parameter>"``.
+
+        Parameters
+        ----------
+        pruned : bool, default=False
+            Whether unfinished arms become pruned trials, which most of Optuna's plots and its
+            importances ignore. By default they are complete, at their estimated mean, held just
+            below that of the best finished arm.
+
+        Returns
+        -------
+        optuna.Study
+        """
+        from banditune.reports.study import as_study
+
+        return as_study(self, pruned)
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        # A property, as in scikit-learn, so that it is absent under set_config(display="text").
+        diagram = super()._repr_html_  # type: ignore[misc]
+        return lambda: self._summary_html() + diagram()
+
+    def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**kwargs)  # type: ignore[misc]
+        if "text/html" in bundle:
+            bundle["text/html"] = self._summary_html() + bundle["text/html"]
+        return bundle
+
+    def _summary_html(self) -> str:
+        return summary_html(self) if hasattr(self, "cv_results_") else ""

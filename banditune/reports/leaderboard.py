@@ -1,0 +1,129 @@
+"""The leading arms against the winner."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from banditune.beliefs.checks import check_count, check_number
+from banditune.reports.intervals import CONFIDENCE, MIN_FOLDS, paired_intervals
+from banditune.reports.standings import Standings
+from banditune.reports.tables import counted, html_table, shorten, text_table
+
+# The default tolerance, as a share of the winner's score, so that it suits any metric's units.
+# For an accuracy it comes to about one point, the customary region of practical equivalence.
+TOLERANCE_SHARE = 0.01
+# Characters shown of a name and of parameters; the columns themselves hold them in full.
+NAME_WIDTH, PARAMS_WIDTH = 24, 70
+
+
+class Leaderboard(dict[str, list[Any]]):
+    """A dict of columns, for ``pd.DataFrame``, that prints as a table. The winner comes first.
+
+    ``arm`` is the row in `cv_results_`, whose ``estimator``, ``params``, ``n_folds``, mean
+    ``score`` and mean ``fit_time`` are repeated here. ``difference`` is the arm's score minus the
+    winner's on the folds that both played, ``low`` and ``high`` bound its 95% interval, and
+    ``verdict`` is ``"equivalent"``, ``"worse"`` or ``"undecided"``.
+
+    Attributes
+    ----------
+    tolerance : float
+        The largest difference that counted as equivalent.
+    """
+
+    def __init__(
+        self, standings: Standings, tolerance: float | None, top: int | None, per_family: bool
+    ) -> None:
+        if tolerance is not None:
+            check_number("tolerance", tolerance, at_least=0)
+        if top is not None:
+            check_count("top", top)
+        if standings.winner is None:
+            raise ValueError(
+                "No arm was scored on every fold, so there is no winner to compare with. "
+                "Run the search for longer, or read history_."
+            )
+        arms = standings.ranked
+        if per_family:
+            arms = arms[np.sort(np.unique(standings.families[arms], return_index=True)[1])]
+        arms = arms[:top]
+        if tolerance is None:
+            tolerance = TOLERANCE_SHARE * abs(standings.mean[standings.winner])
+        self.tolerance = float(tolerance)
+
+        difference, reach = paired_intervals(
+            standings.scores[arms], standings.scores[standings.winner], standings.search._test_ratio
+        )
+        reach[0] = 0
+        low, high = difference - reach, difference + reach
+        within = abs(difference) + reach <= tolerance
+        verdict = np.select([within, high < 0], ["equivalent", "worse"], "undecided")
+        super().__init__(
+            arm=arms.tolist(),
+            estimator=standings.families[arms].tolist(),
+            score=standings.mean[arms].tolist(),
+            n_folds=standings.n_folds[arms].tolist(),
+            difference=difference.tolist(),
+            low=low.tolist(),
+            high=high.tolist(),
+            verdict=verdict.tolist(),
+            fit_time=standings.fit_time[arms].tolist(),
+            params=[dict(standings.params[arm]) for arm in arms],
+        )
+        self._described = [standings.describe_params(arm, PARAMS_WIDTH) for arm in arms]
+        self._metric, self._n_splits = standings.metric, standings.n_splits
+        self._n_scored = len(standings.ranked)
+
+    def __repr__(self) -> str:
+        return text_table(*self._layout())
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._layout())
+
+    def _layout(self) -> tuple[list[list[str]], list[str], list[int]]:
+        """Return the cells, the notes, and the columns that hold words."""
+        columns = {
+            "arm": [str(arm) for arm in self["arm"]],
+            "estimator": [shorten(name, NAME_WIDTH) for name in self["estimator"]],
+            "score": [format_score(score) for score in self["score"]],
+            "folds": [f"{n}/{self._n_splits}" for n in self["n_folds"]],
+            "difference": ["", *(_signed(value) for value in self["difference"][1:])],
+            f"{CONFIDENCE:.0%} interval": ["", *map(_interval, self["low"][1:], self["high"][1:])],
+            "verdict": ["winner", *self["verdict"][1:]],
+            "fit (s)": [f"{seconds:.3f}" for seconds in self["fit_time"]],
+        }
+        if any(self._described):
+            columns["params"] = self._described
+        rows = [list(columns), *map(list, zip(*columns.values(), strict=True))]
+        words = [i for i, name in enumerate(columns) if name in ("estimator", "verdict", "params")]
+        return rows, self._notes(), words
+
+    def _notes(self) -> list[str]:
+        notes = [
+            f"{len(self['arm']):,} of {counted(self._n_scored, 'scored arm')}, by {self._metric} "
+            f"(higher is better). Equivalent means within ±{self.tolerance:.3g}."
+        ]
+        if self._n_splits == 1:
+            notes.append("One split gives no interval. For verdicts, use several, as in cv=5.")
+        elif min(self["n_folds"]) < MIN_FOLDS:
+            notes.append(
+                f"With fewer than {MIN_FOLDS} folds, the interval borrows the winner's spread."
+            )
+        return notes
+
+
+def format_score(score: float) -> str:
+    """Return a score to four digits or more, with no exponent at everyday sizes."""
+    if not math.isfinite(score):
+        return "-"
+    return f"{score:,.0f}" if 999 < abs(score) < 1e12 else f"{score:#.4g}"
+
+
+def _signed(value: float) -> str:
+    # Rounding can leave 1e-17 between two arms whose scores tie.
+    value = float(f"{value:.2g}") if abs(value) > np.finfo(float).eps else 0
+    return f"{value:+,.10g}" if value else "0"
+
+
+def _interval(low: float, high: float) -> str:
+    return f"{_signed(low)} to {_signed(high)}" if math.isfinite(low) else "unknown"
