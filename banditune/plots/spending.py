@@ -1,0 +1,105 @@
+"""Where a search's budget went."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from banditune.messages import suggest
+from banditune.plots.canvas import COLOURS, GREY, MAX_ROWS, label_rows, row_axes, title
+from banditune.plots.scale import metric_label, natural
+from banditune.reports.leaderboard import format_score
+from banditune.reports.standings import Standings
+from banditune.reports.tables import counted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from banditune.search import BanditSearchCV
+
+UNITS = ("seconds", "fits")
+# A bar's name, and its figures in the form of an entry of `allocation_`.
+Bar = tuple[str, dict[str, Any]]
+
+
+def resolve_unit(search: "BanditSearchCV", unit: str | None) -> str:
+    """Return the unit given, or else the one in which the search was budgeted."""
+    if unit not in (None, *UNITS):
+        raise ValueError(f"Unknown unit {unit!r}. {suggest(unit, UNITS)}")
+    return unit or ("fits" if search.time_budget is None else "seconds")
+
+
+def plot_allocation(
+    search: "BanditSearchCV", ax: "Axes | None" = None, *, unit: str | None = None
+) -> "Axes":
+    """Draw what each family spent, with the winner's on top and in colour.
+
+    A search of one family, or of more than 15 listed estimators, is broken down by how many folds
+    its arms played.
+
+    Parameters
+    ----------
+    search : BanditSearchCV
+        A fitted search.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+    unit : {"seconds", "fits"}, optional
+        The length of the bars; by default seconds if the search had a `time_budget`, else fits.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    standings = Standings(search)
+    unit = resolve_unit(search, unit)
+    n_families = len(search.allocation_)
+    if standings.history and (n_families == 1 or MAX_ROWS < n_families == len(standings.mean)):
+        bars = _by_folds_played(standings)
+    else:
+        bars = [(name, search.allocation_[name]) for name in standings.ranked_families]
+    if len(bars) > MAX_ROWS:
+        bars[MAX_ROWS - 1 :] = [_merged(bars[MAX_ROWS - 1 :])]
+
+    ax = row_axes(ax, len(bars))
+    colours = [GREY if standings.winner is None else COLOURS[0], *[GREY] * (len(bars) - 1)]
+    ax.barh(range(len(bars)), [spent[unit] for _, spent in bars], color=colours)
+    remarks = [
+        counted(spent["arms"], "arm")
+        + (f", best {format_score(best)}" if np.isfinite(best) else "")
+        for _, spent in bars
+        for best in [natural(standings, spent["best_score"])]
+    ]
+    label_rows(ax, [name for name, _ in bars], remarks)
+    ax.locator_params(axis="x", integer=unit == "fits", nbins=6)
+    ax.set_xlabel(unit)
+    title(ax, f"{standings.describe_spending()}\nbest: {metric_label(standings)}")
+    return ax
+
+
+def _by_folds_played(standings: Standings) -> list[Bar]:
+    depth = np.where(standings.failed, 0, standings.n_folds)
+    # A fit that scored several arms is charged once, to the one that went furthest.
+    fit_depth = np.full(standings.search.n_fits_ + 1, -1)
+    fit_seconds = np.zeros(len(fit_depth))
+    for pull in standings.history:
+        fit = pull["fit"]
+        fit_depth[fit] = max(fit_depth[fit], depth[pull["arm"]])
+        fit_seconds[fit] = np.fmax(fit_seconds[fit], pull["fit_time"])
+    bars = []
+    played = standings.last_pull >= 0
+    for level in np.unique(depth[played])[::-1].tolist():
+        arms, fits = played & (depth == level), fit_depth == level
+        spent = {
+            "arms": int(arms.sum()),
+            "fits": int(fits.sum()),
+            "seconds": fit_seconds[fits].sum(),
+            "best_score": standings.mean[arms].max() if level else np.nan,
+        }
+        name = f"paused after {counted(level, 'fold')}" if level else "failed"
+        bars.append(("finished" if level == standings.n_splits else name, spent))
+    return bars
+
+
+def _merged(bars: list[Bar]) -> Bar:
+    total = {key: sum(spent[key] for _, spent in bars) for key in ("arms", *UNITS)}
+    best = np.fmax.reduce([spent["best_score"] for _, spent in bars])
+    return f"{len(bars):,} more", total | {"best_score": best}
