@@ -1,0 +1,151 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scripted_arms import WINNER, Scripted, crowd, interrupted, race, run
+from sklearn.exceptions import NotFittedError
+
+from banditune import BanditSearchCV
+from banditune.reports.intervals import paired_intervals
+from benchmarks.leaderboard import called_worse
+
+NOISE = np.array([0.001, -0.001, 0.0, 0.0005, -0.0005])
+SCRIPTS = {
+    "far": WINNER + NOISE - 0.1,
+    "best": WINNER,
+    "near": WINNER + NOISE - 0.004,
+    "noisy": WINNER + 60 * NOISE - 0.01,
+}
+
+
+def verdicts(search, **options):
+    board = search.leaderboard(**options)
+    return dict(zip(board["estimator"], board["verdict"], strict=True))
+
+
+@pytest.mark.parametrize("n_folds", [3, 4, 5])
+def test_interval_is_the_corrected_paired_t_interval_on_the_shared_folds(n_folds):
+    scores = np.where(np.arange(5) < n_folds, SCRIPTS["noisy"], np.nan)
+    (mean,), (reach,) = paired_intervals(scores[None], np.array(WINNER), 0.25)
+    plain = stats.ttest_rel(scores[:n_folds], WINNER[:n_folds]).confidence_interval()
+    assert mean == pytest.approx((plain.low + plain.high) / 2)
+    assert reach == pytest.approx((plain.high - plain.low) / 2 * np.sqrt(1 + n_folds * 0.25))
+
+
+def test_columns_make_a_frame_with_the_winner_first():
+    search = race(SCRIPTS)
+    frame = pd.DataFrame(search.leaderboard())
+    assert frame["estimator"].tolist() == ["best", "near", "noisy", "far"]
+    assert frame["arm"][0] == search.best_index_
+    assert frame["difference"].tolist() == pytest.approx([0, -0.004, -0.01, -0.1])
+    reach = stats.t(4).ppf(0.975) * np.sqrt((1 / 5 + 1 / 4) * NOISE.var(ddof=1))
+    assert frame.loc[3, ["low", "high"]].tolist() == pytest.approx([-0.1 - reach, -0.1 + reach])
+    assert frame["fit_time"].tolist() == search.cv_results_["mean_fit_time"][frame["arm"]].tolist()
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "near", "noisy", "far"),
+    [
+        (0, "worse", "undecided", "worse"),
+        (None, "equivalent", "undecided", "worse"),
+        (0.5, "equivalent", "equivalent", "equivalent"),
+    ],
+)
+def test_verdicts_follow_the_tolerance(tolerance, near, noisy, far):
+    expected = {"best": "equivalent", "near": near, "noisy": noisy, "far": far}
+    assert verdicts(race(SCRIPTS), tolerance=tolerance) == expected
+
+
+def test_default_tolerance_follows_the_units_of_the_score():
+    losses = {name: 1e6 * (np.array(scores) - 1.8) for name, scores in SCRIPTS.items()}
+    assert verdicts(race(losses)) == verdicts(race(SCRIPTS))
+
+
+@pytest.mark.parametrize("played", [[0.5], [0.5, 0.52]])
+def test_one_or_two_folds_borrow_the_spread_of_the_winner(played):
+    scores = np.array([played + [np.nan] * (5 - len(played))])
+    (mean,), (reach,) = paired_intervals(scores, np.array(WINNER), 0.25)
+    variance = (1 / len(played) + 0.25) * 2 * np.var(WINNER, ddof=1)
+    assert (mean, reach) == pytest.approx((-0.4, stats.t(4).ppf(0.975) * np.sqrt(variance)))
+
+
+def test_no_spread_anywhere_decides_nothing_on_two_folds():
+    scores = np.array([[0.6, 0.6, np.nan]])
+    assert paired_intervals(scores, np.full(3, 0.7), 0.5)[1].tolist() == [np.inf]
+
+
+def test_constant_differences_on_all_folds_are_decided():
+    search = race({"best": [1] * 5, "twin": [1] * 5, "chance": [0.5] * 5})
+    expected = {"best": "equivalent", "twin": "equivalent", "chance": "worse"}
+    assert verdicts(search, tolerance=0) == expected
+
+
+def test_one_split_decides_nothing_and_says_so():
+    search = race(SCRIPTS, n_splits=1)
+    assert search.leaderboard()["verdict"][1:] == ["undecided"] * 3
+    assert "One split gives no interval" in repr(search.leaderboard())
+
+
+def test_paused_arms_are_paired_by_fold_and_unplayed_arms_left_out():
+    search = crowd(max_fits=30)
+    board = search.leaderboard(top=None)
+    assert sorted(board["arm"]) == np.flatnonzero(search.cv_results_["n_folds"]).tolist()
+    assert min(board["n_folds"]) < 5
+    gaps = [params["shift"] - search.best_params_["shift"] for params in board["params"]]
+    assert board["difference"] == pytest.approx(gaps)
+
+
+def test_failed_arms_are_left_out_whatever_the_error_score():
+    search = race({"best": WINNER, "broken": [1, 1, None, 1, 1]}, error_score=5, refit=False)
+    assert search.leaderboard()["estimator"] == ["best"]
+
+
+def test_the_steering_metric_is_compared():
+    scoring = {"up": lambda m, X: m.score(X), "down": lambda m, X: -m.score(X)}
+    board = race(SCRIPTS, scoring=scoring, refit="down").leaderboard()
+    assert board["estimator"] == ["far", "noisy", "near", "best"]
+    assert "by down" in repr(board)
+
+
+def test_a_winner_picked_by_refit_leads_and_better_arms_are_not_worse():
+    board = race(SCRIPTS, refit=lambda results: 0).leaderboard()
+    assert board["estimator"][:2] == ["far", "best"]
+    assert board["low"][1] > 0
+    assert "worse" not in board["verdict"]
+
+
+def test_top_and_per_family_pick_the_rows():
+    search = run(
+        {"b": (Scripted(), {"shift": [-0.2, -0.1]}), "a": (Scripted(), {"shift": [-0.01, 0]})}
+    )
+    assert search.leaderboard(top=2)["estimator"] == ["a", "a"]
+    assert search.leaderboard(per_family=True)["params"] == [{"shift": 0}, {"shift": -0.1}]
+
+
+def test_prints_as_a_table_also_after_pickling():
+    board = pickle.loads(pickle.dumps(race(SCRIPTS).leaderboard()))
+    lines = str(board).splitlines()
+    assert lines[1].split()[:5] == ["1", "best", "0.9000", "5/5", "winner"]
+    assert lines[4].split()[:8] == ["0", "far", "0.8000", "5/5", "-0.1", "-0.1", "to", "-0.099"]
+
+
+@pytest.mark.parametrize(
+    "options", [{"tolerance": -1}, {"tolerance": np.nan}, {"tolerance": "1%"}, {"top": 0}]
+)
+def test_bad_arguments_are_named(options):
+    with pytest.raises((ValueError, TypeError), match=next(iter(options))):
+        race(SCRIPTS).leaderboard(**options)
+
+
+def test_needs_results_and_a_winner():
+    with pytest.raises(NotFittedError, match="Call fit"):
+        BanditSearchCV(Scripted()).leaderboard()
+    with pytest.raises(ValueError, match="no winner"):
+        interrupted().leaderboard()
+
+
+def test_one_of_two_equal_trees_is_rarely_called_worse():
+    worse = called_worse("tree", 200, 2, "thompson", n_runs=150)
+    assert stats.binomtest(int(worse.sum()), len(worse), 0.05, "greater").pvalue > 0.01
