@@ -78,7 +78,7 @@ def called_worse(model, n_rows, n_arms, policy, n_runs):
 
 
 def main(n_runs=1000):
-    print("| Model | Rows | Arms | Policy | Runs | Runner-up | A given loser | Any loser |")
+    print("| Model | Rows | Arms | Policy | Runs | Runner-up | Share of losers | Runs with any |")
     print("|---|---|---|---|---|---|---|---|")
     for model, n_rows, n_arms, policy, share in CASES:
         worse = called_worse(model, n_rows, n_arms, policy, max(round(share * n_runs), 1))

@@ -20,9 +20,9 @@ def paired_intervals(scores: Floats, winner: Floats, test_ratio: float) -> tuple
     Over n folds the half-width is ``t · sqrt((1/n + test_ratio) · s²)``, where s² is the variance
     of the differences and t has n − 1 degrees of freedom.
 
-    Below `MIN_FOLDS`, s² is at least what two unpaired arms as noisy as the winner would give,
-    and t has the degrees of freedom of the winner's folds. If that shows no noise either, the
-    half-width is infinite.
+    Below `MIN_FOLDS`, s² is at least what two unpaired arms as noisy as the winner would give, and
+    at least the median s² of the arms that have one; t has the degrees of freedom of the winner's
+    folds. If s² is still zero, the half-width is infinite.
 
     Parameters
     ----------
@@ -36,15 +36,18 @@ def paired_intervals(scores: Floats, winner: Floats, test_ratio: float) -> tuple
     ----------
     Nadeau and Bengio, "Inference for the Generalization Error", Machine Learning 52, 2003.
     """
-    differences = scores - winner
+    dust = ROUNDING * abs(winner).max()
+    differences = np.where(abs(scores - winner) <= dust, 0, scores - winner)
     n = np.count_nonzero(~np.isnan(differences), axis=1)
     mean = np.nansum(differences, axis=1) / n
+    mean[abs(mean) <= dust] = 0
     variance = np.nansum((differences - mean[:, None]) ** 2, axis=1) / np.maximum(n - 1, 1)
     if len(winner) == 1:
         return mean, np.full(len(mean), np.inf)
 
     few = n < MIN_FOLDS
-    variance[few] = np.maximum(variance[few], 2 * winner.var(ddof=1))
-    variance[few & (np.sqrt(variance) <= ROUNDING * abs(winner).max())] = np.inf
+    typical = np.median(variance[variance > 0]) if variance.any() else 0
+    variance[few] = np.maximum(variance[few], max(2 * winner.var(ddof=1), typical))
+    variance[few & (np.sqrt(variance) <= dust)] = np.inf
     t = stdtrit(np.where(few, len(winner), n) - 1, (1 + CONFIDENCE) / 2)
     return mean, t * np.sqrt((1 / n + test_ratio) * variance)

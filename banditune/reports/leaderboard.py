@@ -43,17 +43,19 @@ class Leaderboard(dict[str, list[Any]]):
                 "No arm was scored on every fold, so there is no winner to compare with. "
                 "Run the search for longer, or read history_."
             )
-        arms = standings.ranked
+        ranked, rows = standings.ranked, np.arange(len(standings.ranked))
         if per_family:
-            arms = arms[np.sort(np.unique(standings.families[arms], return_index=True)[1])]
-        arms = arms[:top]
+            rows = np.sort(np.unique(standings.families[ranked], return_index=True)[1])
+        rows = rows[:top]
+        arms = ranked[rows]
         if tolerance is None:
             tolerance = TOLERANCE_SHARE * abs(standings.mean[standings.winner])
         self.tolerance = float(tolerance)
 
-        difference, reach = paired_intervals(
-            standings.scores[arms], standings.scores[standings.winner], standings.search._test_ratio
-        )
+        # All arms take part, so that an interval does not depend on which rows are shown.
+        scores = standings.scores[ranked]
+        difference, reach = paired_intervals(scores, scores[0], standings.search._test_ratio)
+        difference, reach = difference[rows], reach[rows]
         reach[0] = 0
         low, high = difference - reach, difference + reach
         within = abs(difference) + reach <= tolerance
@@ -107,7 +109,7 @@ class Leaderboard(dict[str, list[Any]]):
             notes.append("One split gives no interval. For verdicts, use several, as in cv=5.")
         elif min(self["n_folds"]) < MIN_FOLDS:
             notes.append(
-                f"With fewer than {MIN_FOLDS} folds, the interval borrows the winner's spread."
+                f"With fewer than {MIN_FOLDS} folds, the interval borrows other arms' spread."
             )
         return notes
 
@@ -120,9 +122,8 @@ def format_score(score: float) -> str:
 
 
 def _signed(value: float) -> str:
-    # Rounding can leave 1e-17 between two arms whose scores tie.
-    value = float(f"{value:.2g}") if abs(value) > np.finfo(float).eps else 0
-    return f"{value:+,.10g}" if value else "0"
+    """Return two digits, with no exponent at everyday sizes."""
+    return f"{float(f'{value:.2g}'):+,.10g}" if value else "0"
 
 
 def _interval(low: float, high: float) -> str:

@@ -71,6 +71,12 @@ def test_one_or_two_folds_borrow_the_spread_of_the_winner(played):
     assert (mean, reach) == pytest.approx((-0.4, stats.t(4).ppf(0.975) * np.sqrt(variance)))
 
 
+def test_one_fold_borrows_from_rivals_that_are_noisier_than_the_winner():
+    scores = np.array([WINNER + 200 * NOISE, [0.5] + [np.nan] * 4])
+    reach = paired_intervals(scores, np.array(WINNER), 0.25)[1]
+    assert reach[1] == pytest.approx(reach[0] * np.sqrt((1 + 0.25) / (1 / 5 + 0.25)))
+
+
 def test_no_spread_anywhere_decides_nothing_on_two_folds():
     scores = np.array([[0.6, 0.6, np.nan]])
     assert paired_intervals(scores, np.full(3, 0.7), 0.5)[1].tolist() == [np.inf]
@@ -80,6 +86,11 @@ def test_constant_differences_on_all_folds_are_decided():
     search = race({"best": [1] * 5, "twin": [1] * 5, "chance": [0.5] * 5})
     expected = {"best": "equivalent", "twin": "equivalent", "chance": "worse"}
     assert verdicts(search, tolerance=0) == expected
+
+
+def test_rounding_alone_is_no_difference():
+    search = race({"best": WINNER, "twin": np.nextafter(WINNER, 0)})
+    assert search.leaderboard(tolerance=0)["verdict"] == ["equivalent"] * 2
 
 
 def test_one_split_decides_nothing_and_says_so():
