@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from banditune.fitting.problem import build_router
-from banditune.space.families import list_families
+from banditune.space.families import list_families, representative
 
 
 def _winner_has(name: str) -> Callable[["Delegating"], bool]:
@@ -76,9 +76,8 @@ class Delegating(MetaEstimatorMixin, BaseEstimator):
         self._require_refit("score")
         check_is_fitted(self)
         if params and get_config()["enable_metadata_routing"]:
-            params = process_routing(self, "score", **params)[f"scorer{self._family_index}"][
-                "score"
-            ]
+            routes = process_routing(self, "score", **params)
+            params = routes[f"scorer{self._family_index}"]["score"]
         scorer = self.scorer_[self._metric] if isinstance(self.scorer_, dict) else self.scorer_
         score = scorer(self.best_estimator_, X, y, **params)
         return score[self._metric] if isinstance(score, dict) else score
@@ -95,9 +94,9 @@ class Delegating(MetaEstimatorMixin, BaseEstimator):
         usable = [m for m in self._families() if hasattr(m, "fit") and not isinstance(m, type)]
         if not (families := [get_tags(model) for model in usable]):
             return tags
-        tags.estimator_type = families[0].estimator_type
-        for name in ("classifier_tags", "regressor_tags", "transformer_tags"):
-            setattr(tags, name, deepcopy(getattr(families[0], name)))
+        typical = get_tags(representative(usable))
+        for name in ("estimator_type", "classifier_tags", "regressor_tags", "transformer_tags"):
+            setattr(tags, name, deepcopy(getattr(typical, name)))
         for name in ("pairwise", "sparse", "allow_nan"):
             setattr(tags.input_tags, name, all(getattr(t.input_tags, name) for t in families))
         return tags

@@ -1,7 +1,8 @@
-"""The ledger in scikit-learn's terms: `cv_results_`, `allocation_` and the report of failures."""
+"""The ledger in scikit-learn's terms: `cv_results_` and `allocation_`."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,6 @@ from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.records import Score
 from banditune.space.dimensions import Floats
 from banditune.space.families import Branch
-
-# Failures often differ only in a parameter's value, and a warning must stay readable.
-FAILURES_SHOWN = 5
 
 
 class Table:
@@ -29,17 +27,20 @@ class Table:
         self.points = [(branches[ledger.branch.values[a]], ledger.points[a]) for a in self.arms]
         self._families = np.array([branch.family for branch, _ in self.points], object)
 
-    def cv_results(self, metrics: list[str], *, train_scores: bool) -> dict[str, Any]:
+    def cv_results(self, metrics: list[str], *, train_scores: bool, rounds: bool) -> dict[str, Any]:
         """Return scikit-learn's columns, with each arm's family and its number of folds."""
         results: dict[str, Any] = {}
         for name in ("fit_time", "score_time"):
-            times = self._by_fold(lambda score, name=name: getattr(score, name))  # type: ignore[misc]
+            times = self._by_fold(attrgetter(name))
             results[f"mean_{name}"], results[f"std_{name}"] = _mean_and_std(times)
         params = [branch.params(point) for branch, point in self.points]
         results |= _param_columns(params) | {"params": params, "estimator": self._families}
         for metric in metrics:
             for side in ("test", "train") if train_scores else ("test",):
                 results |= self._metric_columns(side, metric)
+        if rounds:
+            chosen = self._by_fold(lambda score: score.rounds or np.nan)
+            results["mean_rounds"] = _mean_and_std(chosen)[0]
         return results | {"n_folds": self._played}
 
     def allocation(self, mean: Floats, rank: Floats) -> dict[str, dict[str, Any]]:
@@ -57,21 +58,18 @@ class Table:
                 family["best_score"] = float(mean[row])
         return allocation
 
-    def describe_failures(self) -> str:
-        """Return each distinct error with how often it occurred, commonest first."""
-        errors = Counter(
+    def errors(self) -> Counter[tuple[str, str]]:
+        """Count the failed fits by family and error."""
+        return Counter(
             (family, score.error)
             for family, scores in zip(self._families, self._scores, strict=True)
             for score in scores.values()
             if score.error is not None
         )
-        parts = [
-            f"{'-' * 80}\n{count} of {family}'s fits failed with:\n{error}"
-            for (family, error), count in errors.most_common(FAILURES_SHOWN)
-        ]
-        if len(errors) > FAILURES_SHOWN:
-            parts.append(f"{len(errors) - FAILURES_SHOWN} other errors are in history_.")
-        return "\n".join(parts)
+
+    def sound_scores(self) -> Iterator[Score]:
+        """Yield the score of every pull that did not fail."""
+        return (s for scores in self._scores for s in scores.values() if s.error is None)
 
     def _by_fold(self, read: Callable[[Score], float]) -> Floats:
         table = np.full((len(self.arms), self._ledger.n_folds), np.nan)

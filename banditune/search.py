@@ -1,6 +1,5 @@
 """`BanditSearchCV`."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import fields
 from numbers import Integral
@@ -9,11 +8,13 @@ from time import monotonic
 from typing import Any, Self
 
 import numpy as np
-from sklearn.exceptions import FitFailedWarning
 
+from banditune.callbacks import CallbackSupport, Tasks, with_callbacks
 from banditune.delegation import Delegating
+from banditune.fitting.early_stopping import fix_rounds
 from banditune.fitting.problem import Problem, fit_model, prepare
 from banditune.fitting.scoring import SINGLE, is_multimetric, named_scorers, steering_metric
+from banditune.notices import require_winner, warn_of_budget, warn_of_failures
 from banditune.policies import Policy, as_policy
 from banditune.reports import Reporting
 from banditune.results import Table
@@ -21,13 +22,10 @@ from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.loop import Loop
 from banditune.session import Options, new_ledger, open_session
 from banditune.space.families import read_branches
-
-# Waiting for the last result and tidying up take a moment, which is no overrun.
-OVERRUN_SECONDS = 0.05
-NAMES_SHOWN = 10
+from banditune.warning import warn
 
 
-class BanditSearchCV(Reporting, Delegating):
+class BanditSearchCV(Reporting, CallbackSupport, Delegating):
     """Choose among models and hyperparameters, spending cross-validation fits where they count.
 
     Each candidate is an arm, and one pull fits it on one fold. Arms that cannot catch the leader
@@ -43,8 +41,9 @@ class BanditSearchCV(Reporting, Delegating):
         One estimator; a list of estimators and ``(estimator, space)`` pairs; or a dict that names
         them. A space is a dict, or a list of dicts, from parameter names to lists, SciPy frozen
         distributions or Optuna distributions.
-    param_distributions : dict or list of dicts, default=None
-        The space of a single estimator.
+    param_distributions : dict, list of dicts or "auto", default=None
+        The space of a single estimator. ``"auto"`` gives a built-in space to each estimator that
+        has one and brings none of its own.
     policy : str or Policy, default="thompson"
         Picks which contender plays next: ``"thompson"``, ``"ucb"``,
         ``"successive_epsilon_greedy"``, ``"epsilon_greedy"``, ``"greedy"``, ``"softmax"``, or an
@@ -71,10 +70,16 @@ class BanditSearchCV(Reporting, Delegating):
         The score shown for a failed fit. An arm that fails or scores NaN never wins.
     return_train_score : bool, default=False
         Whether `cv_results_` includes scores on the training rows.
+    early_stopping_rounds : int, default=None
+        Stops LightGBM, XGBoost and histogram boosting, bare or ending a pipeline, once this many
+        rounds have not lowered their own loss on a tenth of the training fold: its tail for time
+        splits, whole groups for group splits. Their number of rounds becomes an upper limit. The
+        refit uses all rows, and the winner's ``mean_rounds`` in `cv_results_`.
     fit_timeout : float, default=None
         The seconds after which a fit is ended, which fails its arm.
     journal : path, default=None
-        A folder in which each pull is saved at once. The same call again resumes from it.
+        A folder in which each pull is saved at once. The same call again resumes from it;
+        to that end, a splitter that shuffles without a seed is given a fixed one.
     callback : callable, default=None
         Gets each new row of `history_`. Returning True stops the search, once one arm is finished.
     verbose : int, default=0
@@ -129,6 +134,7 @@ class BanditSearchCV(Reporting, Delegating):
         random_state: Any = None,
         error_score: float | str = np.nan,
         return_train_score: bool = False,
+        early_stopping_rounds: int | None = None,
         fit_timeout: float | None = None,
         journal: str | PathLike[str] | None = None,
         callback: Callable[[dict[str, Any]], Any] | None = None,
@@ -147,11 +153,13 @@ class BanditSearchCV(Reporting, Delegating):
         self.random_state = random_state
         self.error_score = error_score
         self.return_train_score = return_train_score
+        self.early_stopping_rounds = early_stopping_rounds
         self.fit_timeout = fit_timeout
         self.journal = journal
         self.callback = callback
         self.verbose = verbose
 
+    @with_callbacks
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search, then fit the winner on all the data.
 
@@ -170,25 +178,30 @@ class BanditSearchCV(Reporting, Delegating):
         if not (isinstance(self.refit, bool | np.bool_ | str) or callable(self.refit)):
             raise ValueError(f"refit must be a bool, a metric or a callable, got {self.refit!r}.")
         branches = read_branches(self.estimators, self.param_distributions)
+        cv, patience = options.repeatable(self.cv), self.early_stopping_rounds
         problem = prepare(
-            branches, X, y, params, cv=self.cv, scoring=self.scoring, refit=self.refit
+            branches, X, y, params, cv=cv, scoring=self.scoring, refit=self.refit, patience=patience
         )
         ledger = new_ledger(problem)
-        with open_session(problem, ledger, options, began) as loop:
+        with open_session(problem, ledger, options, began) as (loop, most_fits):
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
+            tasks = Tasks(self, X, y, params, refit=bool(self.refit))
             self.stop_reason_ = "interrupted"
             try:
-                self.stop_reason_ = loop.run()
+                with tasks.searching(loop, most_fits):
+                    self.stop_reason_ = loop.run()
             finally:
                 loop.salvage()
                 table = self._publish(problem, ledger)
-            self._require_winner(table, ledger)
+            require_winner(table, self.stop_reason_)
             if callable(self.refit):
                 table = self._let_refit_choose(self.refit, problem, ledger, loop, table)
-        self._warn(table, ledger, loop)
+        warn_of_failures(table)
+        warn_of_budget(self.allocation_, self.stop_reason_, self.time_budget, loop.overrun)
         if self.refit:
-            self._refit(problem, ledger, table.arms[self.best_index_])
+            self._refit(problem, tasks)
+        tasks.end()
         return self
 
     def _publish(self, problem: Problem, ledger: Ledger) -> Table:
@@ -199,12 +212,13 @@ class BanditSearchCV(Reporting, Delegating):
             np.nan if self.error_score == "raise" else float(self.error_score),
         )
         # A callable scorer reveals its metrics only by being called.
-        scored = (s for scores in ledger.scores for s in scores.values() if s.error is None)
-        metrics = next((list(s.test) for s in scored), list(problem.scoring.scorers))
+        metrics = next((list(s.test) for s in table.sound_scores()), list(problem.scoring.scorers))
         self._metric = steering_metric(metrics, self.refit)
         self.multimetric_ = is_multimetric(self.scoring) or metrics != [SINGLE]
         self.history_, self.n_fits_, self.n_splits_ = ledger.history, ledger.n_fits, ledger.n_folds
-        self.cv_results_ = table.cv_results(metrics, train_scores=self.return_train_score)
+        self.cv_results_ = table.cv_results(
+            metrics, train_scores=self.return_train_score, rounds=problem.patience is not None
+        )
         self._arms, self._test_ratio = table.points, problem.folds.test_ratio
         rank = self.cv_results_[f"rank_test_{self._metric}"]
         self.allocation_ = table.allocation(self.cv_results_[f"mean_test_{self._metric}"], rank)
@@ -222,20 +236,6 @@ class BanditSearchCV(Reporting, Delegating):
         scorers = named_scorers(branch.typical, self.scoring)
         self.scorer_ = scorers if is_multimetric(self.scoring) else scorers[SINGLE]
 
-    def _require_winner(self, table: Table, ledger: Ledger) -> None:
-        if table.finished.any():
-            return
-        everything = table.failed.all() or self.stop_reason_ != "max_fits"
-        cause = (
-            f"All the {table.failed.sum()} arms tried failed."
-            if everything
-            else f"After {table.failed.sum()} arms failed, too few fits were left to score another "
-            "on every fold. Raise max_fits."
-        )
-        raise ValueError(
-            f"{cause} To debug a failure, pass error_score='raise'.\n{table.describe_failures()}"
-        )
-
     def _let_refit_choose(
         self, choose: Callable[..., Any], problem: Problem, ledger: Ledger, loop: Loop, table: Table
     ) -> Table:
@@ -248,12 +248,10 @@ class BanditSearchCV(Reporting, Delegating):
                 )
             if not 0 <= (row := int(row)) < len(table.arms):
                 raise IndexError(f"refit returned {row}, out of range for {len(table.arms)} rows.")
-            if table.failed[row]:
-                warnings.warn(
-                    f"refit picked row {row}, an arm that failed, so the best-ranked arm wins.",
-                    UserWarning,
-                    stacklevel=3,
-                )
+            owed = self.n_splits_ - self.cv_results_["n_folds"][row]
+            if table.failed[row] or (owed and self.n_fits_ + owed > (self.max_fits or np.inf)):
+                why = "failed" if table.failed[row] else "max_fits leaves no room to finish"
+                warn(f"refit picked row {row}, an arm that {why}, so the best-ranked arm wins.")
                 return table
             if not table.finished[row]:
                 loop.finish(table.arms[row])
@@ -262,43 +260,13 @@ class BanditSearchCV(Reporting, Delegating):
                 self._crown(problem, row)
                 return table
 
-    def _warn(self, table: Table, ledger: Ledger, loop: Loop) -> None:
-        if table.failed.any():
-            warnings.warn(
-                f"{table.failed.sum()} of {len(table.arms)} arms failed and were retired. To debug "
-                f"a failure, pass error_score='raise'.\n{table.describe_failures()}",
-                FitFailedWarning,
-                stacklevel=3,
-            )
-        notes = []
-        if loop.overrun > OVERRUN_SECONDS:
-            notes.append(
-                f"time_budget={self.time_budget} was overrun by {loop.overrun:.1f} s to finish a "
-                "first arm. Allow more time, or use fewer splits or cheaper models."
-            )
-        untried = [name for name, spent in self.allocation_.items() if not spent["arms"]]
-        if untried and self.stop_reason_ != "callback":
-            others = f" and {len(untried) - NAMES_SHOWN} more" * (len(untried) > NAMES_SHOWN)
-            notes.append(
-                f"These families were never tried on a whole fold, for lack of budget: "
-                f"{', '.join(untried[:NAMES_SHOWN])}{others}. To try them, raise "
-                f"{self.stop_reason_}."
-            )
-        scores = (s for scores in ledger.scores for s in scores.values() if s.error is None)
-        if missing := sorted(
-            {name for s in scores for name, value in s.test.items() if value != value}
-        ):
-            notes.append(
-                f"Scoring failed or gave NaN for {', '.join(missing)} on some folds. That metric "
-                "does not steer the search. To debug it, pass error_score='raise'."
-            )
-        for note in notes:
-            warnings.warn(note, UserWarning, stacklevel=3)
-
-    def _refit(self, problem: Problem, ledger: Ledger, arm: int) -> None:
-        branch = problem.branches[ledger.branch.values[arm]]
-        model = branch.build(ledger.points[arm])
-        start = monotonic()
-        fit_model(model, problem.folds.X, problem.folds.y, problem.params_for(branch.family, model))
-        self.refit_time_ = monotonic() - start
+    def _refit(self, problem: Problem, tasks: Tasks) -> None:
+        branch, point = self._arms[self.best_index_]
+        model, folds = branch.build(point), problem.folds
+        if problem.patience and (rounds := self.cv_results_["mean_rounds"][self.best_index_]) > 0:
+            fix_rounds(model, round(rounds))
+        with tasks.refitting(model):
+            start = monotonic()
+            fit_model(model, folds.X, folds.y, problem.params_for(branch.family, model))
+            self.refit_time_ = monotonic() - start
         self.best_estimator_ = model

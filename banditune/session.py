@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
@@ -11,6 +12,7 @@ from time import monotonic
 from typing import Any
 
 import numpy as np
+from sklearn import get_config
 from sklearn.utils import check_random_state
 
 from banditune.fitting.evaluation import Evaluator
@@ -28,6 +30,9 @@ from banditune.space.known import Shape
 from banditune.space.region import Region
 from banditune.workers import open_workers
 
+# Seeds an unseeded splitter under a journal. Any value does, but changing it orphans old records.
+JOURNAL_SPLIT_SEED = 1979
+
 
 @dataclass(frozen=True)
 class Options:
@@ -41,13 +46,14 @@ class Options:
     random_state: Any
     error_score: float | str
     return_train_score: bool
+    early_stopping_rounds: int | None
     fit_timeout: float | None
     journal: str | PathLike[str] | None
     callback: Callable[[dict[str, Any]], Any] | None
     verbose: int
 
     def __post_init__(self) -> None:
-        for name in ("n_iter", "max_fits"):
+        for name in ("n_iter", "max_fits", "early_stopping_rounds"):
             self._require(name, "a whole number of at least 1", Integral, lambda value: value >= 1)
         for name in ("time_budget", "fit_timeout"):
             self._require(name, "a positive number of seconds", Real, lambda value: value > 0)
@@ -67,6 +73,15 @@ class Options:
             isinstance(value, bool) or not (isinstance(value, kind) and holds(value))
         ):
             raise ValueError(f"{name} must be {wanted}, or None; got {value!r}.")
+
+    def repeatable(self, cv: Any) -> Any:
+        """Return `cv`; with a journal, a copy that splits the same way when the search resumes."""
+        if self.journal is None or not hasattr(cv, "random_state"):
+            return cv
+        cv = deepcopy(cv)
+        if cv.random_state is None:
+            cv.random_state = JOURNAL_SPLIT_SEED
+        return cv
 
     def draw_seed(self) -> int:
         """Return the scheduler's seed."""
@@ -92,8 +107,11 @@ def new_ledger(problem: Problem) -> Ledger:
 @contextmanager
 def open_session(
     problem: Problem, ledger: Ledger, options: Options, began: float
-) -> Iterator[Loop]:
-    """Yield a loop that is ready to run, and release the workers and the journal afterwards."""
+) -> Iterator[tuple[Loop, float]]:
+    """Yield a loop that is ready to run, with the most fits that it can spend.
+
+    The workers and the journal are released afterwards.
+    """
     if options.max_fits is not None and options.max_fits < ledger.n_folds:
         raise ValueError(
             f"max_fits={options.max_fits} is too small: scoring even one arm on every fold takes "
@@ -132,14 +150,15 @@ def open_session(
         if (callback := options.callback) is not None:
             # Only True stops: a callback may pass on, say, the count that `write` returned.
             loop.on_pull.append(lambda row: _is_true(callback(dict(row))))
+        arms = min(budget.arms, sum(region.size for region in ledger.regions))
         if options.verbose:
             from banditune.progress import Progress
 
             families = [branch.family for branch in problem.branches]
-            progress = stack.enter_context(Progress(planner, families, options.verbose > 1))
+            progress = stack.enter_context(Progress(planner, arms, families, options.verbose > 1))
             loop.on_pull.append(progress.on_pull)
             loop.on_wait.append(progress.refresh)
-        yield loop
+        yield loop, min(planner.budget.fits, arms * ledger.n_folds)
 
 
 def _is_true(value: Any) -> bool:
@@ -154,5 +173,6 @@ def _key(problem: Problem, options: Options) -> str:
         (scoring.given, scoring.refit if isinstance(scoring.refit, str) else None),
         (problem.fit_params, problem.score_params),
         problem.branches,
-        bool(options.return_train_score),
+        (bool(options.return_train_score), problem.patience and int(problem.patience)),
+        (problem.routed, get_config()["transform_output"]),
     )

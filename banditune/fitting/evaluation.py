@@ -2,7 +2,6 @@
 
 import math
 import traceback
-from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
@@ -10,11 +9,13 @@ from typing import Any
 import numpy as np
 from sklearn.utils import get_tags
 
+from banditune.fitting.early_stopping import STOPPING_SHARE, Sample, can_stop, fit_until_stopped
+from banditune.fitting.ensembles import shrink
 from banditune.fitting.folds import Rows
 from banditune.fitting.prefixes import PrefixCache, is_divisible
 from banditune.fitting.problem import Problem, fit_model
 from banditune.fitting.scoring import steering_metric
-from banditune.fitting.sizes import shrink, size_parameter
+from banditune.fitting.sizes import size_parameter
 from banditune.scheduling.records import Fit, Outcome, Score
 
 
@@ -28,6 +29,7 @@ class _Fitted:
     test: Rows
     columns: Rows | None
     transformed: Any = None
+    rounds: int | None = None
 
 
 @dataclass
@@ -93,39 +95,63 @@ class Evaluator:
         branch = problem.branches[fit.branch]
         model = branch.build(fit.points[-1])
         train, test = self._rows(fit)
-        columns = train if get_tags(model).input_tags.pairwise else None
-        y, params = folds.target(train), problem.params_for(branch.family, model, train)
-        if not (self.share and is_divisible(model, params, routed=problem.routed)):
-            fit_model(model, folds.take(train, columns), y, params)
-            return _Fitted(model, branch.family, train, test, columns)
+        rows, stop = train, train[:0]
+        if problem.patience is not None and can_stop(model):
+            rows, stop = folds.set_aside(train, STOPPING_SHARE)
+        columns = rows if get_tags(model).input_tags.pairwise else None
+        fitted = _Fitted(model, branch.family, train, test, columns)
+        others = {"stop": stop} if len(stop) else {}
+        y, params = folds.target(rows), problem.params_for(branch.family, model, rows)
 
-        skip_leading = (
+        def load() -> tuple[Any, dict[str, Any]]:
+            return folds.take(rows, columns), {k: folds.take(v, columns) for k, v in others.items()}
+
+        if self.share and is_divisible(model, params, routed=problem.routed):
+            skip_leading = self._final_step_suffices(branch.family)
+            if skip_leading:
+                others["test"] = test
+            *leading, (name, learner) = model.steps
+            key = fit.fold, fit.rows, columns is None, *others
+            steps, X, loaded = self._prefixes.transform(
+                [step for _, step in leading], key, load, y, lend=skip_leading
+            )
+            params = {key.removeprefix(f"{name}__"): value for key, value in params.items()}
+            if skip_leading:
+                fitted.model, fitted.transformed = learner, loaded["test"]
+            else:
+                model.steps[:-1] = zip((name for name, _ in leading), steps, strict=True)
+        else:
+            learner, (X, loaded) = model, load()
+
+        if problem.patience is not None and len(stop):
+            stop_params = problem.final_params_for(branch.family, model, stop)
+            stopping = Sample(loaded["stop"], folds.target(stop), stop_params)
+            fitted.rounds = fit_until_stopped(
+                learner, Sample(X, y, params), stopping, problem.patience
+            )
+        elif learner is model:
+            fit_model(model, X, y, params)
+        else:
+            # A pipeline hands on its `y` even if that is None.
+            learner.fit(X, y, **params)
+        return fitted
+
+    def _final_step_suffices(self, family: str) -> bool:
+        """Whether a pipeline can be scored by its final step alone, on transformed test rows."""
+        problem = self.problem
+        return (
             problem.scoring.sees_only_predictions
             and not self.train_scores
-            and not (problem.routed and problem.score_params[branch.family])
+            and not (problem.routed and problem.score_params[family])
         )
-        *leading, (name, last) = model.steps
-        steps, X, transformed = self._prefixes.transform(
-            [step for _, step in leading],
-            (fit.fold, fit.rows, columns is None, skip_leading),
-            lambda: (
-                folds.take(train, columns),
-                folds.take(test, columns) if skip_leading else None,
-            ),
-            y,
-        )
-        last.fit(X, y, **{key.removeprefix(f"{name}__"): value for key, value in params.items()})
-        if skip_leading:
-            return _Fitted(last, branch.family, train, test, columns, transformed)
-        model.steps[:-1] = zip((name for name, _ in leading), deepcopy(steps), strict=True)
-        return _Fitted(model, branch.family, train, test, columns)
 
     def _score(self, fitted: _Fitted, fit: Fit, fit_time: float) -> Score:
         start = perf_counter()
         strict = self.strict and fit.rows is None
         test, errors = self._metrics(fitted, fitted.test, fitted.transformed, strict)
         metric = steering_metric(list(test), self.problem.scoring.refit)
-        score = Score(test[metric], test, fit_time=fit_time, score_time=perf_counter() - start)
+        seconds = perf_counter() - start
+        score = Score(test[metric], test, {}, fit_time, seconds, rounds=fitted.rounds)
         if not np.isfinite(score.value):
             error = errors.get(metric, f"The score is {score.value}.")
             return replace(score, value=math.nan, error=error)
@@ -138,5 +164,8 @@ class Evaluator:
     ) -> tuple[dict[str, float], dict[str, str]]:
         folds = self.problem.folds
         params = folds.select(self.problem.score_params[fitted.family], rows)
-        X = folds.take(rows, fitted.columns) if X is None else X
-        return self.problem.scoring(fitted.model, X, folds.target(rows), params, strict=strict)
+
+        def load() -> Any:
+            return folds.take(rows, fitted.columns) if X is None else X
+
+        return self.problem.scoring(fitted.model, load, folds.target(rows), params, strict=strict)

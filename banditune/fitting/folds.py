@@ -1,5 +1,6 @@
 """The splits, drawn once, and the rows that each fit may see."""
 
+import math
 from collections.abc import Mapping
 from copy import deepcopy
 from functools import cached_property
@@ -11,6 +12,7 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.multiclass import type_of_target
 
 Rows = NDArray[np.intp]
+WEIGHTS = "sample_weight"
 
 # Every class keeps this many rows in a sample, so that inner splits and metrics still work.
 MIN_PER_CLASS = 5
@@ -77,19 +79,19 @@ class Folds:
     def take(self, rows: Rows, columns: Rows | None = None) -> Any:
         """Return a copy of rows of X; for a precomputed kernel, against the training `columns`."""
         if columns is None:
-            return _safe_indexing(self.X, rows)
+            return _take(self.X, rows)
         if getattr(self.X, "shape", None) != (self.n_rows, self.n_rows):
             raise ValueError("A precomputed kernel or distance must be a square array or matrix.")
         return _safe_indexing(_safe_indexing(self.X, rows), columns, axis=1)
 
     def target(self, rows: Rows) -> Any:
         """Return rows of y, if there is one."""
-        return None if self.y is None else _safe_indexing(self.y, rows)
+        return None if self.y is None else _take(self.y, rows)
 
     def select(self, params: dict[str, Any], rows: Rows | None = None) -> dict[str, Any]:
         """Cut per-row parameters down to `rows`, and copy the others, which may hold state."""
         return {
-            name: _safe_indexing(indexable(value)[0], rows)
+            name: _take(indexable(value)[0], rows)
             if rows is not None and count_rows(value) == self.n_rows
             else _copy(value)
             for name, value in params.items()
@@ -100,21 +102,41 @@ class Folds:
         share of each class.
         """
         chosen = np.zeros(len(rows), bool)
-        rng = np.random.default_rng(0)
+        rng, classes = np.random.default_rng(0), self.classes[rows]
         if self._follow_time:
             chosen[np.argsort(rows)[-size:]] = True
         elif self._groups is not None:
-            _, group = np.unique(np.asarray(self._groups)[rows], return_inverse=True)
-            shuffled = rng.permutation(group.max() + 1)
+            group = self._group_numbers[rows]
+            shuffled = rng.permutation(np.unique(group))
             enough = np.searchsorted(np.cumsum(np.bincount(group)[shuffled]), size) + 1
             chosen = np.isin(group, shuffled[: min(enough, max(len(shuffled) - 1, 1))])
+            chosen |= self._lacking(rows, chosen)
         else:
-            classes = self.classes[rows]
             for label in np.unique(classes):
                 members = rng.permutation(np.flatnonzero(classes == label))
-                least = min(MIN_PER_CLASS, len(members) // 2)
+                least = min(MIN_PER_CLASS, (len(members) + 1) // 2)
                 chosen[members[: max(round(size * len(members) / len(rows)), least)]] = True
         return chosen
+
+    def set_aside(self, rows: Rows, share: float) -> tuple[Rows, Rows]:
+        """Split off a `sample` of `rows`, leaving every class in the rest; it may be empty."""
+        kept = ~self.sample(rows, math.ceil(share * len(rows)))
+        kept |= self._lacking(rows, kept)
+        if self._follow_time:
+            kept = rows <= rows[kept].max()
+        return rows[kept], rows[~kept]
+
+    def _lacking(self, rows: Rows, marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Mark the first row, with its group, of each class that has no marked row."""
+        classes, group = self.classes[rows], self._group_numbers[rows]
+        labels, first = np.unique(classes, return_index=True)
+        return np.isin(group, group[first[~np.isin(labels, classes[marked])]])
+
+    @cached_property
+    def _group_numbers(self) -> Rows:
+        if self._groups is None or self._follow_time:
+            return np.arange(self.n_rows)
+        return np.unique(np.ravel(self._groups), return_inverse=True)[1]
 
     @cached_property
     def classes(self) -> Rows:
@@ -128,9 +150,14 @@ class Folds:
         return all(train.max() < test.min() for train, test in self.splits)
 
 
+def _take(data: Any, rows: Rows) -> Any:
+    # On small arrays, working out the kind of container takes far longer than the copy.
+    return data[rows] if type(data) is np.ndarray else _safe_indexing(data, rows)
+
+
 def _copy(value: Any) -> Any:
     try:
         return deepcopy(value)
-    except TypeError:
-        # It holds a file, a lock or the like, which can only be shared.
+    except Exception:
+        # It holds a file, a lock or the like, each of which refuses in its own way.
         return value

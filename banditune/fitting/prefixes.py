@@ -17,35 +17,41 @@ from sklearn.pipeline import Pipeline
 # memory that fits on larger data need anyway.
 CACHE_BYTES = 512 * 2**20
 
+# Rows that are only transformed, never fitted on, by what they are for.
+Others = dict[str, Any]
+
 
 @dataclass(frozen=True)
 class _Entry:
-    """The fitted steps up to some depth, and what they make of the training and test rows."""
+    """The fitted steps up to some depth, and what they make of the training rows and others."""
 
     steps: tuple[Any, ...]
     train: Any
-    test: Any
+    others: Others
 
 
 def is_divisible(model: Any, params: dict[str, Any], *, routed: bool) -> bool:
     """Whether fitting the steps one by one, with `params` for the last, is what `fit` does."""
     if type(model) is not Pipeline or len(model.steps) < 2 or model.transform_input:
         return False
+    # Callbacks set on a pipeline are called by its own `fit`.
+    if getattr(model, "_skl_callbacks", None):
+        return False
     name, last = model.steps[-1]
     own = not params if routed else all(key.startswith(f"{name}__") for key in params)
     return own and hasattr(last, "fit")
 
 
-def fit_transform(step: Any, train: Any, y: Any, test: Any) -> tuple[Any, Any]:
-    """Fit one step as a pipeline would, and transform the `test` rows unless they are None."""
+def _fit_transform(step: Any, train: Any, y: Any, others: Others) -> tuple[Any, Others]:
+    """Fit one step as a pipeline would, and transform the other rows."""
     if step is None or step == "passthrough":
-        return train, test
+        return train, others
     # Never `fit` and `transform` in place of `fit_transform`: a target encoder would leak.
     if hasattr(step, "fit_transform"):
         train = step.fit_transform(train, y)
     else:
         train = step.fit(train, y).transform(train)
-    return train, None if test is None else step.transform(test)
+    return train, {name: step.transform(X) for name, X in others.items()}
 
 
 class PrefixCache:
@@ -60,11 +66,18 @@ class PrefixCache:
         return PrefixCache, ()
 
     def transform(
-        self, steps: list[Any], fold: Hashable, load: Callable[[], tuple[Any, Any]], y: Any
-    ) -> tuple[tuple[Any, ...], Any, Any]:
-        """Return the fitted steps, not to be changed, and the caller's own transformed rows.
+        self,
+        steps: list[Any],
+        fold: Hashable,
+        load: Callable[[], tuple[Any, Others]],
+        y: Any,
+        *,
+        lend: bool,
+    ) -> tuple[tuple[Any, ...], Any, Others]:
+        """Return the fitted steps and the caller's own transformed rows.
 
-        `load` gives the raw training and test rows of `fold`, and is called only if needed.
+        `load` gives the raw rows of `fold`, and is called only if needed. With `lend`, the steps
+        may be the cache's own, and must not be used.
         """
         keys = _keys(steps, fold)
         with self._lock:
@@ -73,14 +86,14 @@ class PrefixCache:
                 self._entries.move_to_end(keys[depth - 1])
                 entry = self._entries[keys[depth - 1]][0]
         # Rows are copied going in and coming out, since any step may write to its input.
-        fitted = entry.steps if depth else ()
-        train, test = deepcopy((entry.train, entry.test)) if depth else load()
+        fitted = () if not depth else entry.steps if lend else deepcopy(entry.steps)
+        train, others = deepcopy((entry.train, entry.others)) if depth else load()
         for index in range(depth, len(steps)):
-            train, test = fit_transform(steps[index], train, y, test)
+            train, others = _fit_transform(steps[index], train, y, others)
             fitted = (*fitted, steps[index])
             if index < len(keys):
-                self._keep(keys[index], _Entry(fitted, train, test))
-        return fitted, train, test
+                self._keep(keys[index], _Entry(fitted, train, others))
+        return fitted, train, others
 
     def _keep(self, key: Hashable, entry: _Entry) -> None:
         buffers: list[pickle.PickleBuffer] = []
@@ -88,13 +101,14 @@ class PrefixCache:
         size = len(pickled or b"") + sum(memoryview(buffer).nbytes for buffer in buffers)
         if pickled is None or size > CACHE_BYTES // 2:
             return
+        entry = deepcopy(entry)
         with self._lock:
             if key in self._entries:
                 return
             self._bytes += size
             while self._bytes > CACHE_BYTES:
                 self._bytes -= self._entries.popitem(last=False)[1][1]
-            self._entries[key] = deepcopy(entry), size
+            self._entries[key] = entry, size
 
 
 def _keys(steps: list[Any], fold: Hashable) -> list[Hashable]:
@@ -122,6 +136,7 @@ def _pickle(value: Any, buffer_callback: Any = None) -> bytes | None:
     stream = io.BytesIO()
     try:
         _Pickler(stream, protocol=5, buffer_callback=buffer_callback).dump(value)
-    except (TypeError, pickle.PicklingError):
+    except Exception:
+        # Handles of every kind refuse in ways of their own, and none is a fault of the arm.
         return None
     return stream.getvalue()

@@ -6,21 +6,30 @@ from typing import Any
 
 from sklearn import get_config
 from sklearn.base import is_classifier
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags, indexable
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 
-from banditune.fitting.folds import Folds, Rows, count_rows
+from banditune.fitting.early_stopping import VALIDATION_PARAMS, is_booster
+from banditune.fitting.folds import WEIGHTS, Folds, Rows, count_rows
 from banditune.fitting.scoring import Scoring
-from banditune.space.families import Branch, final_step
-
-WEIGHTS = "sample_weight"
+from banditune.space.families import Branch, final_step, representative
+from banditune.warning import warn
 
 
 @dataclass(frozen=True)
 class Problem:
-    """The branches, the data with its splits, the scorer, and each family's metadata."""
+    """The branches, the data with its splits, the scorer, and each family's metadata.
+
+    `patience` is the search's ``early_stopping_rounds``.
+    """
 
     branches: list[Branch]
     folds: Folds
@@ -28,13 +37,34 @@ class Problem:
     fit_params: dict[str, dict[str, Any]]
     score_params: dict[str, dict[str, Any]]
     routed: bool
+    patience: int | None = None
 
     def params_for(self, family: str, model: Any, rows: Rows | None = None) -> dict[str, Any]:
         """Return fresh fit parameters for `rows`, with plain weights sent to the final step."""
         params = self.folds.select(self.fit_params[family], rows)
         if WEIGHTS in params and not self.routed:
-            params[final_step(model)[0] + WEIGHTS] = params.pop(WEIGHTS)
+            params[_weighed_step(model)[0] + WEIGHTS] = params.pop(WEIGHTS)
         return params
+
+    def final_params_for(self, family: str, model: Any, rows: Rows) -> dict[str, Any]:
+        """Return those of `params_for` that reach the final step, under the names it knows."""
+        params = self.params_for(family, model, rows)
+        prefix, last = final_step(model)
+        if not self.routed:
+            return {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
+        requests = get_routing_for_object(last).fit.requests
+        keys = {name: name if alias is True else alias for name, alias in requests.items()}
+        return {name: params[key] for name, key in keys.items() if key in params}
+
+
+def _weighed_step(model: Any) -> tuple[str, Any]:
+    """Return the prefix that takes weights to the step that learns from them, and that step."""
+    prefix, last = final_step(model)
+    if not isinstance(last, TransformedTargetRegressor):
+        return prefix, last
+    # It hands its fit parameters on as they are.
+    inner, last = _weighed_step(last.regressor)
+    return prefix + inner, last
 
 
 def fit_model(model: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
@@ -63,17 +93,20 @@ def prepare(
     cv: Any = None,
     scoring: Any = None,
     refit: Any = True,
+    patience: int | None = None,
 ) -> Problem:
     """Check the arguments of `fit`, route the metadata and draw the splits."""
     X, y = indexable(X, y)
     families = {branch.family: branch.estimator for branch in branches}
-    first = branches[0].typical
-    if y is None and get_tags(first).target_tags.required:
-        raise ValueError(f"{branches[0].family} requires y to be passed, but the target y is None.")
+    for branch in branches if y is None else ():
+        if get_tags(branch.typical).target_tags.required:
+            raise ValueError(f"{branch.family} requires y to be passed, but the target y is None.")
+    if patience is not None:
+        _check_stopping(branches, params)
     routed = get_config()["enable_metadata_routing"]
     groups = params.get("groups")
     weighted = not routed and params.get(WEIGHTS) is not None
-    scorer = Scoring(first, scoring, refit, weighted=weighted)
+    scorer = Scoring([branch.typical for branch in branches], scoring, refit, weighted=weighted)
     if routed and params:
         router = build_router("BanditSearchCV", list(families.values()), scoring, cv)
         routes = process_routing(router, "fit", **params)
@@ -88,10 +121,24 @@ def prepare(
         split_params = {} if routed else {"groups": groups}
         fit_params = dict.fromkeys(families, others | weights)
         score_params = dict.fromkeys(families, weights)
-    classify = is_classifier(branches[0].estimator)
+    classify = is_classifier(representative(families.values()))
     splits = list(check_cv(cv, y, classifier=classify).split(X, y, **split_params))
     folds = Folds(X, y, splits, split_params.get("groups"), classify=classify and y is not None)
-    return Problem(branches, folds, scorer, fit_params, score_params, routed)
+    return Problem(branches, folds, scorer, fit_params, score_params, routed, patience)
+
+
+def _check_stopping(branches: list[Branch], params: dict[str, Any]) -> None:
+    for name in params:
+        if name.rpartition("__")[2] in VALIDATION_PARAMS:
+            raise ValueError(
+                f"early_stopping_rounds takes its stopping rows from each training fold, so it "
+                f"cannot go with {name}. Drop one of the two."
+            )
+    if not any(is_booster(variant) for branch in branches for variant in branch.variants()):
+        warn(
+            "early_stopping_rounds has no effect: no family is, or is a pipeline that ends in, "
+            "a LightGBM, XGBoost or histogram boosting model."
+        )
 
 
 def _check_weights(branches: list[Branch], weights: Any, X: Any) -> None:
@@ -102,7 +149,7 @@ def _check_weights(branches: list[Branch], weights: Any, X: Any) -> None:
         )
     for branch in branches:
         for variant in branch.variants():
-            last = final_step(variant)[1]
+            last = _weighed_step(variant)[1]
             if hasattr(last, "fit") and not any(
                 parameter.name == WEIGHTS or parameter.kind is Parameter.VAR_KEYWORD
                 for parameter in signature(last.fit).parameters.values()

@@ -2,8 +2,7 @@
 
 import math
 import traceback
-import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from inspect import signature
 from numbers import Real
 from typing import Any
@@ -11,6 +10,8 @@ from typing import Any
 from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
 
 from banditune.messages import suggest
+from banditune.space.families import final_step
+from banditune.warning import warn
 
 SINGLE = "score"
 # What `make_scorer` returns. These see a model only through its predictions.
@@ -62,22 +63,26 @@ class Scoring:
         Whether a pipeline's final step, given transformed rows, would get the pipeline's score.
     """
 
-    def __init__(self, estimator: Any, scoring: Any, refit: Any, *, weighted: bool) -> None:
+    def __init__(self, estimators: list[Any], scoring: Any, refit: Any, *, weighted: bool) -> None:
+        estimator = estimators[0]
         self.scorers = named_scorers(estimator, scoring)
+        checked = list(self.scorers.items())
+        if scoring is None:
+            # Each model scores itself, and scores compare only if all are weighted or none is.
+            kinds = {type(final_step(model)[1]): model for model in estimators}
+            checked = [(SINGLE, check_scoring(model)) for model in kinds.values()]
         self.given, self.refit = scoring, refit
         steering_metric(list(self.scorers), refit)
         self.sees_only_predictions = scoring is None or all(
             type(scorer) is _METRIC_SCORER for scorer in self.scorers.values()
         )
         self._unweighted = {
-            name for name, scorer in self.scorers.items() if weighted and not _takes_weights(scorer)
+            name: scorer for name, scorer in checked if weighted and not _takes_weights(scorer)
         }
-        for name in sorted(self._unweighted):
-            warnings.warn(
-                f"The scorer {self.scorers[name]!r} does not support sample_weight, so models are "
-                "fitted with weights but scored without.",
-                UserWarning,
-                stacklevel=5,
+        for scorer in self._unweighted.values():
+            warn(
+                f"The scorer {scorer!r} does not support sample_weight, so models are fitted "
+                "with weights but scored without."
             )
         # One call for all metrics predicts once, but cannot give weights to plain functions.
         together = is_multimetric(scoring) and not weighted
@@ -88,18 +93,23 @@ class Scoring:
         )
 
     def __call__(
-        self, model: Any, X: Any, y: Any, params: dict[str, Any], *, strict: bool
+        self, model: Any, load: Callable[[], Any], y: Any, params: dict[str, Any], *, strict: bool
     ) -> tuple[dict[str, float], dict[str, str]]:
-        """Return each metric's score and, for those that failed, the traceback."""
-        data = (X,) if y is None else (X, y)
+        """Return each metric's score and, for those that failed, the traceback.
+
+        `load` gives the rows afresh for each scorer, since a model may write to its input.
+        """
         results: dict[str, Any] = {}
         for name, scorer in (self.scorers if strict and not params else self._calls).items():
+            data = (load(),) if y is None else (load(), y)
             try:
                 result = scorer(model, *data, **({} if name in self._unweighted else params))
             except Exception:
                 if strict:
                     raise
                 result = traceback.format_exc()
+            if isinstance(result, dict) and not result:
+                raise ScoringError("scoring returned an empty dict. Return at least one metric.")
             results |= result if isinstance(result, dict) else {name: result}
         errors = {n: r for n, r in results.items() if isinstance(r, str) and "Traceback" in r}
         if strict and errors:

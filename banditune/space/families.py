@@ -1,6 +1,5 @@
 """From what the user gave to families and their branches, refusing what cannot work."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -13,11 +12,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from banditune.messages import suggest
+from banditune.space.builtin import auto_space
 from banditune.space.dimensions import Choice, Dimension, Point, Product, as_dimension, is_number
+from banditune.warning import warn
 
+AUTO = "auto"
 # A keyword this like a listed parameter is a typo. Real aliases, such as LightGBM's "max_leaves"
 # beside "num_leaves", stay below it.
 TYPO_LIKENESS = 0.88
+
+# A name, an estimator and a space, as given.
+_Family = tuple[str | None, Any, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +95,7 @@ def final_step(estimator: Any) -> tuple[str, Any]:
     return prefix, estimator
 
 
-def list_families(estimators: Any) -> list[tuple[str | None, Any, Any]]:
+def list_families(estimators: Any) -> list[_Family]:
     """Return each family's name, estimator and space, unchecked; None where not given."""
     if isinstance(estimators, Mapping):
         entries = list(estimators.items())
@@ -121,7 +126,9 @@ def read_branches(estimators: Any, param_distributions: Any = None) -> list[Bran
         raise ValueError("estimators is empty. Pass at least one estimator.")
     for _, estimator, _ in families:
         _check_estimator(estimator)
-    if param_distributions is not None:
+    if isinstance(param_distributions, str):
+        families = _with_built_in_spaces(families, param_distributions)
+    elif param_distributions is not None:
         name, estimator, space = families[0]
         if len(families) > 1 or space is not None:
             raise ValueError(
@@ -138,6 +145,30 @@ def read_branches(estimators: Any, param_distributions: Any = None) -> list[Bran
     return branches
 
 
+def _with_built_in_spaces(families: list[_Family], given: str) -> list[_Family]:
+    if given != AUTO:
+        raise ValueError(
+            f"param_distributions must be a dict, a list of dicts or {AUTO!r}, got {given!r}."
+        )
+    filled = [
+        (name, estimator, auto_space(estimator) if space is None else space)
+        for name, estimator, space in families
+    ]
+    if not any(space for _, _, space in filled):
+        raise ValueError(
+            f"param_distributions={AUTO!r} found no built-in space for {_names(families)[0]}"
+            f"{' or any other family' * (len(families) > 1)}. Pass a space of your own, or none "
+            "to compare the estimators as they are."
+        )
+    return filled
+
+
+def representative(estimators: Iterable[Any]) -> Any:
+    """Return the first estimator that says what task it is for, or else the first."""
+    first, *others = estimators
+    return next((e for e in (first, *others) if get_tags(e).estimator_type is not None), first)
+
+
 def _check_estimator(estimator: Any) -> None:
     if isinstance(estimator, type):
         name = estimator.__name__
@@ -149,7 +180,7 @@ def _check_estimator(estimator: Any) -> None:
         )
 
 
-def _names(families: list[tuple[str | None, Any, Any]]) -> list[str]:
+def _names(families: list[_Family]) -> list[str]:
     """Name unnamed families after their final step, numbering those that repeat."""
     names = []
     for name, estimator, _ in families:
@@ -179,11 +210,9 @@ def _read_branch(family: str, estimator: Any, space: Mapping[str, Any]) -> Branc
         if not isinstance(name, str):
             raise TypeError(f"The keys of {family}'s space must be parameter names, got {name!r}.")
         if isinstance(values, tuple) and len(values) == 2 and all(map(is_number, values)):
-            warnings.warn(
+            warn(
                 f"The tuple {values} for {name!r} means these two values, not a range. For a "
-                "range use scipy.stats.uniform, loguniform or randint; for two values, a list.",
-                UserWarning,
-                stacklevel=5,
+                "range use scipy.stats.uniform, loguniform or randint; for two values, a list."
             )
     branch = Branch(family, estimator, {n: as_dimension(n, space[n]) for n in sorted(space)})
     if space:
@@ -217,9 +246,18 @@ def _takes_keyword(estimator: Any, name: str, value: Any) -> bool:
 
 
 def _check_one_task(branches: list[Branch]) -> None:
-    kinds = {get_tags(branch.estimator).estimator_type: branch.family for branch in branches}
+    kinds = {
+        get_tags(variant).estimator_type: (branch.family, variant)
+        for branch in branches
+        for variant in branch.variants()
+    }
     if "classifier" in kinds and "regressor" in kinds:
+        pair = kinds["classifier"], kinds["regressor"]
+        one, other = (
+            type(final_step(variant)[1]).__name__ if pair[0][0] == pair[1][0] else family
+            for family, variant in pair
+        )
         raise ValueError(
-            f"{kinds['classifier']} is a classifier and {kinds['regressor']} is a regressor, so "
+            f"{one} is a classifier and {other} is a regressor, so "
             "their scores cannot be compared. Search classifiers and regressors separately."
         )
