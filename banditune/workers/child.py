@@ -48,7 +48,8 @@ def kill_tree(process: psutil.Process) -> None:
         for member in [*process.children(recursive=True), process]:
             with suppress(psutil.Error):
                 member.kill()
-    if sys.platform != "win32":
+    reused = psutil.pid_exists(process.pid) and not process.is_running()
+    if sys.platform != "win32" and not reused:
         # The children of a worker that crashed are known by their group alone.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -129,8 +130,10 @@ def _serve_search(connection: Connection) -> None:
             task = cloudpickle.loads(message)
             _reply(connection, Began(time.monotonic()))
             result = attempt(job, task)
-            sys.stdout.flush()
-            sys.stderr.flush()
+            # Output would be lost to a later kill. A missing or closed stream fails no fit.
+            for stream in (sys.stdout, sys.stderr):
+                with suppress(AttributeError, OSError, ValueError):
+                    stream.flush()
             if isinstance(result, Raised) and isinstance(result.error, SystemExit):
                 os._exit(result.error.code if isinstance(result.error.code, int) else 1)
             _reply(connection, result)

@@ -54,6 +54,7 @@ class DaskWorkers(CallbackWorkers):
         self._held_back: dict[int, Any] = {}
         self._suspects: dict[int, Any] = {}
         self._on_trial: int | None = None
+        self._abandoned: list[Any] = []
         with ExitStack() as stack:
             self._client.register_plugin(_Resident(job, setting), name=self._name)
             stack.callback(self._client.unregister_worker_plugin, self._name)
@@ -99,10 +100,12 @@ class DaskWorkers(CallbackWorkers):
         self._held_back.pop(ticket, None)
         self._suspects.pop(ticket, None)
         if ticket in self._running:
+            # Dask takes a cancelled task's thread to be free, and would queue others behind it.
             future, _, _ = self._running[ticket][1]
-            future.cancel()
+            self._abandoned.append(future)
         super().cancel(ticket)
 
     def close(self) -> None:
         with self._stack:
             super().close()
+            self._client.cancel(self._abandoned)

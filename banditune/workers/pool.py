@@ -92,6 +92,11 @@ def rest(worker: Worker) -> None:
         _idle.append(worker)
 
 
+def keep_spare(caps: ThreadCaps) -> None:
+    """See to it that the next `hire` finds a worker that has at least begun to start."""
+    rest(hire(caps))
+
+
 def _disown() -> None:
     """A forked copy must neither use its parent's workers nor keep their lifelines open."""
     global _lock

@@ -21,6 +21,8 @@ from banditune.workers.protocol import Lost
 PATROL_SECONDS = 0.25
 # One death before a task begins is chance, such as an idle worker timing out. This many are not.
 MAX_FALSE_STARTS = 3
+# About what a process takes to start. A fit this near its limit has a successor made ready.
+NOTICE_SECONDS = 1.5
 
 
 @dataclass
@@ -34,6 +36,9 @@ class _Order:
     @property
     def deadline(self) -> float:
         return self.began + self.limit
+
+    def is_doomed(self, now: float) -> bool:
+        return self.deadline - now < min(NOTICE_SECONDS, self.limit / 2)
 
 
 @dataclass
@@ -111,6 +116,8 @@ class ProcessWorkers(Collector):
         now = self.now()
         if patrol := now - self._patrolled >= PATROL_SECONDS:
             self._patrolled = now
+            if any(slot.order and slot.order.is_doomed(now) for slot in self._slots):
+                pool.keep_spare(self._caps)
         for slot, worker in staffed:
             if worker.connection in ready:
                 self._read(slot, worker)

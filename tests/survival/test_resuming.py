@@ -1,0 +1,238 @@
+"""A search with a journal repeats no saved fit and loses none, whatever befalls it."""
+
+import json
+import math
+import os
+import resource
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cues import Cued, X, begun, grid_search, output_of, results, search, y
+from scipy import stats
+from sklearn.model_selection import KFold, cross_val_score
+
+from banditune.journal import Journal
+from banditune.scheduling.records import Fit, Outcome, Record, Score
+
+FIXTURE = Path(__file__).with_name("version_1.jsonl")
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return tmp_path / "journal"
+
+
+def only_file(folder):
+    [path] = folder.glob("*.jsonl")
+    return path
+
+
+def strict_lines(path):
+    return [json.loads(line, parse_constant=pytest.fail) for line in path.read_text().splitlines()]
+
+
+def stop_after(pulls):
+    seen = iter(range(pulls - 1))
+    return lambda row: next(seen, None) is None
+
+
+def test_fifty_kills_at_random_moments(script):
+    source = Path(__file__).with_name("fifty_kills.py").read_text()
+    assert output_of(script(source)) == "survived 50 kills\n"
+
+
+def test_another_process_finds_the_records_but_is_refused_meanwhile(script, folder, log):
+    source = f"""
+from cues import *
+try:
+    grid_search({log!r}, journal="journal").fit(X, y)
+except RuntimeError as error:
+    print(error, flush=True)
+wait_until(lambda: os.path.exists("released"))
+print(grid_search({log!r}, journal="journal").fit(X, y).n_fits_)
+"""
+    others = []
+
+    def meanwhile(row):
+        if not others:
+            others.append(script(source))
+            assert "already running this very search" in others[0].stdout.readline()
+
+    fitted = grid_search(log, journal=folder, callback=meanwhile).fit(X, y)
+    (folder.parent / "released").touch()
+    assert int(output_of(others[0])) == fitted.n_fits_ == len(begun(log))
+
+
+def test_a_search_stopped_by_its_callback_goes_on(folder, log):
+    grid_search(log, journal=folder, callback=stop_after(5)).fit(X, y)
+    fitted = grid_search(log, journal=folder).fit(X, y)
+    assert len(set(begun(log))) == len(begun(log))
+    assert results(fitted) == results(grid_search().fit(X, y))
+
+
+@pytest.mark.parametrize("cap", ["max_fits", "n_iter"])
+def test_a_cap_is_a_total_and_may_be_raised(cap, folder, log):
+    def spent(limit):
+        options = {cap: limit, "journal": folder}
+        fitted = search(Cued(log=log), {"quality": stats.uniform()}, **options).fit(X, y)
+        assert len(set(begun(log))) == len(begun(log)) == fitted.n_fits_
+        return fitted.n_fits_ if cap == "max_fits" else len(fitted.cv_results_["params"])
+
+    assert spent(15) == spent(15) <= 15 < spent(30) <= 30
+
+
+@pytest.mark.filterwarnings("ignore:.*time_budget")
+def test_time_budget_is_a_total(folder, log):
+    def run():
+        options = {"time_budget": 0.5, "journal": folder, "n_jobs": 2}
+        return search(Cued(seconds=0.01), {"quality": stats.uniform()}, **options).fit(X, y)
+
+    first, second = run(), run()
+    assert second.history_[: first.n_fits_] == first.history_
+    assert second.n_fits_ < first.n_fits_ + 10
+
+
+@pytest.mark.parametrize("options", [{"random_state": None}, {"cv": KFold(3, shuffle=True)}])
+def test_an_unseeded_search_resumes(options, folder, log):
+    first = grid_search(log, journal=folder, **options).fit(X, y)
+    second = grid_search(log, journal=folder, **options).fit(X, y)
+    assert results(second) == results(first)
+    assert len(begun(log)) == first.n_fits_
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
+def test_a_failure_is_saved_and_not_repeated(folder, log):
+    for _ in range(2):
+        fitted = search([Cued(9, "raise", log=log), Cued()], journal=folder).fit(X, y)
+    assert "ZeroDivisionError" in fitted.history_[0]["error"]
+    assert len(begun(log)) == 1
+    assert strict_lines(only_file(folder))[0] == {"format": "banditune-journal", "version": 1}
+
+
+@pytest.mark.parametrize(
+    ("changes", "data"),
+    [
+        ({}, (X, y + 1)),
+        ({}, (np.c_[X, X], y)),
+        ({"cv": KFold(3, shuffle=True, random_state=0)}, (X, y)),
+        ({"scoring": lambda model, X, y: -model.quality}, (X, y)),
+        ({"estimators__seconds": 1e-6}, (X, y)),
+        ({"param_distributions": {"quality": [0.3, 0.4]}}, (X, y)),
+        ({"return_train_score": True}, (X, y)),
+    ],
+)
+def test_a_changed_search_reuses_and_touches_nothing(changes, data, folder, log):
+    base = grid_search(log, arms=2, journal=folder, scoring=lambda model, X, y: model.quality)
+    before = base.fit(X, y).n_fits_
+    path = only_file(folder)
+    saved = path.read_bytes()
+    after = base.set_params(**changes).fit(*data).n_fits_
+    assert len(begun(log)) == before + after
+    assert path.read_bytes() == saved
+
+
+def test_nested_clones_keep_records_of_their_own(folder, log):
+    nested = grid_search(log, arms=3, journal=folder, refit=True)
+    first = cross_val_score(nested, X, y, cv=2)
+    fits = len(begun(log))
+    assert cross_val_score(nested, X, y, cv=2).tolist() == first.tolist()
+    assert len(begun(log)) == fits + 2
+    assert len(list(folder.glob("*.jsonl"))) == 2
+
+
+@pytest.mark.parametrize(("torn", "repeated"), [(1, 0), (2, 1), (40, 1)])
+def test_a_torn_last_line_costs_that_line_alone(torn, repeated, folder, log):
+    grid_search(log, journal=folder, policy="uniform", callback=stop_after(6)).fit(X, y)
+    path = only_file(folder)
+    path.write_bytes(path.read_bytes()[:-torn])
+    for _ in range(2):
+        fitted = grid_search(log, journal=folder, policy="uniform").fit(X, y)
+        assert len(begun(log)) == fitted.n_fits_ + repeated
+    assert sum("scores" in line for line in strict_lines(path)) == fitted.n_fits_
+
+
+def test_a_damaged_line_is_reported_and_costs_that_line_alone(folder, log):
+    first = grid_search(log, journal=folder).fit(X, y)
+    lines = only_file(folder).read_bytes().split(b"\n")
+    lines[5] = b"\0\xff" * 20
+    only_file(folder).write_bytes(b"\n".join(lines))
+    with pytest.warns(UserWarning, match="line 6"):
+        second = grid_search(log, journal=folder).fit(X, y)
+    assert results(second) == results(first)
+    assert len(begun(log)) == first.n_fits_ + 1
+
+
+@pytest.mark.parametrize(
+    ("header", "message"),
+    [('{"format":"banditune-journal","version":2}', "Upgrade"), ("a,b", "Move it away")],
+)
+def test_a_newer_or_foreign_file_is_refused_untouched(header, message, folder):
+    grid_search(journal=folder).fit(X, y)
+    content = f'{header}\n{{"torn'
+    only_file(folder).write_text(content)
+    with pytest.raises(ValueError, match=message):
+        grid_search(journal=folder).fit(X, y)
+    assert only_file(folder).read_text() == content
+
+
+def test_a_full_disk_is_explained_and_damages_nothing(folder):
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    # The kernel then takes part of a write and fails the next, as it does on a full disk.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2000, usual[1]))
+    try:
+        with pytest.raises(OSError, match=r"Cannot write the journal.*free space"):
+            grid_search(journal=folder).fit(X, y)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert len(strict_lines(only_file(folder))) > 3
+    assert results(grid_search(journal=folder).fit(X, y)) == results(grid_search().fit(X, y))
+
+
+@contextmanager
+def read_only(folder):
+    user = os.geteuid()
+    for path in [*folder.iterdir(), folder]:
+        path.chmod(0o555)
+    # Root may write anywhere.
+    os.seteuid(user or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+        folder.chmod(0o755)
+
+
+def test_a_read_only_folder_is_explained_and_damages_nothing(folder):
+    grid_search(journal=folder, callback=stop_after(3)).fit(X, y)
+    saved = only_file(folder).read_bytes()
+    with read_only(folder), pytest.raises(PermissionError, match="writable folder"):
+        grid_search(journal=folder).fit(X, y)
+    assert only_file(folder).read_bytes() == saved
+
+
+def test_a_record_comes_back_exactly(folder):
+    metrics = {"a": math.inf, "b": -math.inf, "é": 0.1 + 0.2}
+    scores = Score(math.nan, metrics, {"a": 1.0}, 0.5, 0.25, "two\nlines", 7), Score(-0.0)
+    fit = Fit(1, ((1e-300, 2.0), (1e-300, 3.0)), 2, 50, lazy=True)
+    record = Record(3, fit, Outcome(scores, 1.5), 9.0, seen=2, plan="plan")
+    with Journal(folder, "key") as journal:
+        journal.append(record)
+    with Journal(folder, "key") as journal:
+        assert repr(journal.records) == repr([record])
+    assert len(strict_lines(only_file(folder))) == 2
+
+
+def test_a_version_1_journal_still_opens(folder, log):
+    """The fixture is never regenerated. Its name is replaced, as keys hold library versions."""
+    options = {"arms": 4, "journal": folder, "policy": "uniform"}
+    fresh = grid_search(log, **options).fit(X, y)
+    shutil.copy(FIXTURE, only_file(folder))
+    resumed = grid_search(log, **options).fit(X, y)
+    saved = [line["scores"][0]["fit_time"] for line in strict_lines(FIXTURE) if "scores" in line]
+    assert [row["fit_time"] for row in resumed.history_[: len(saved)]] == saved
+    assert len(begun(log)) == 2 * fresh.n_fits_ - len(saved)
+    assert resumed.best_params_ == fresh.best_params_
+    assert resumed.best_score_ == pytest.approx(fresh.best_score_)
