@@ -92,9 +92,9 @@ class Budget:
             within &= needed <= max(self.seconds_left, 0)
         return within
 
-    def is_cheap(self, arm: int | None) -> bool:
+    def is_cheap(self, arm: int) -> bool:
         """Whether all of an arm's folds take only a small part of the budget."""
-        cost = 0.0 if arm is None else self.ledger.cost.values[arm]
+        cost = self.ledger.cost.values[arm]
         return bool(self.ledger.n_folds * cost <= CHEAP_SHARE * self.seconds * self.workers)
 
     def is_urgent(self, arm: int) -> bool:

@@ -58,7 +58,6 @@ class Planner:
         self._explorer = Explorer(self.budget, unlisted, rows, ladders=ladders)
         self._cursor = self._setbacks = 0
         self._racing = self._exploring = 0.0
-        self._chosen: int | None = None
         self.begin_epoch(0)
 
     def _divide(self, budget: Budget) -> tuple[list[int], list[int]]:
@@ -82,6 +81,7 @@ class Planner:
         """Forget all that cannot be read from the ledger."""
         self._rng = np.random.default_rng([self._seed, ticket])
         self._explorer.forget()
+        self._chosen: int | None = None
 
     def learn(self, fit: Fit, seconds: float, rewards: list[tuple[int, float]]) -> None:
         """Take note of a fit that the ledger has just entered."""
@@ -118,9 +118,11 @@ class Planner:
         may_explore = budget.allows_new_arm and explorer.has_more
         if may_explore and (fit := explorer.opener()):
             return fit
+        if may_explore and leader is not None and budget.is_cheap(leader) and (fit := self.rescue()):
+            return fit
         settling = not may_explore or budget.is_closing
         within_share = self._racing <= RACE_SHARE * (self._racing + self._exploring)
-        if settling or within_share or (not ledger.finished and budget.is_cheap(leader)):
+        if settling or within_share:
             chance = SETTLED_CHANCE if settling else OPEN_CHANCE
             if fit := race.choose(self._policy, chance, self._rng):
                 return fit

@@ -18,7 +18,7 @@ SETTLED_CHANCE = 0.03
 # While new arms can still be tried, a fold must compete with them, and needs a better chance.
 OPEN_CHANCE = 0.3
 # Beating the leader means beating it by this share of σ; less is not worth a fit.
-MARGIN = 0.1
+MARGIN = 0.25
 # A search cannot settle on fewer degrees of freedom for σ.
 MIN_EVIDENCE = 3
 
