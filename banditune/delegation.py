@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.metrics import check_scoring
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from sklearn.utils.metaestimators import available_if
@@ -28,8 +29,7 @@ def _winner_has(name: str) -> Callable[["Delegating"], bool]:
 
 def _delegate(name: str) -> Any:
     def method(self: "Delegating", X: Any) -> Any:
-        check_is_fitted(self)
-        return getattr(self.best_estimator_, name)(X)
+        return getattr(self._winner(), name)(X)
 
     method.__name__ = method.__qualname__ = name
     method.__doc__ = f"Call ``{name}`` on `best_estimator_`."
@@ -74,12 +74,14 @@ class Delegating(MetaEstimatorMixin, BaseEstimator):
         `params`, such as ``sample_weight``, go to the scorer.
         """
         self._require_refit("score")
-        check_is_fitted(self)
+        winner = self._winner()
+        scorer = self.scorer_[self._metric] if isinstance(self.scorer_, dict) else self.scorer_
         if params and get_config()["enable_metadata_routing"]:
             routes = process_routing(self, "score", **params)
             params = routes[f"scorer{self._family_index}"]["score"]
-        scorer = self.scorer_[self._metric] if isinstance(self.scorer_, dict) else self.scorer_
-        score = scorer(self.best_estimator_, X, y, **params)
+            # Several metrics divide the metadata among them, each taking what it asked for.
+            scorer = check_scoring(winner, self.scorer_)
+        score = scorer(winner, X, y, **params)
         return score[self._metric] if isinstance(score, dict) else score
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -103,6 +105,12 @@ class Delegating(MetaEstimatorMixin, BaseEstimator):
 
     def _families(self) -> list[Any]:
         return [estimator for _, estimator, _ in list_families(self.estimators)]
+
+    def _winner(self) -> Any:
+        # The check reads the tags of every family, which no prediction should wait for.
+        if not self._has_winner():
+            check_is_fitted(self)
+        return self.best_estimator_
 
     def _has_winner(self) -> bool:
         return "best_estimator_" in vars(self)

@@ -62,6 +62,8 @@ class Options:
         self._require("callback", "a function of one row", object, callable)
         if not (isinstance(self.error_score, Real) or self.error_score == "raise"):
             raise ValueError(f"error_score must be 'raise' or a number, got {self.error_score!r}.")
+        if not isinstance(self.return_train_score, bool | np.bool_):
+            raise ValueError(f"return_train_score must be a bool, got {self.return_train_score!r}.")
         if not isinstance(self.verbose, Integral):
             raise ValueError(f"verbose must be 0, 1 or 2, got {self.verbose!r}.")
 
@@ -173,6 +175,7 @@ def _key(problem: Problem, options: Options) -> str:
         (scoring.given, scoring.refit if isinstance(scoring.refit, str) else None),
         (problem.fit_params, problem.score_params),
         problem.branches,
-        (bool(options.return_train_score), problem.patience and int(problem.patience)),
+        bool(options.return_train_score),
+        problem.patience and (int(problem.patience), folds.groups),
         (problem.routed, get_config()["transform_output"]),
     )

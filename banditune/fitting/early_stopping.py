@@ -50,7 +50,7 @@ def _fit_lightgbm(model: Any, train: Sample, stop: Sample, patience: int) -> int
         train.X,
         train.y,
         **train.params | data | {"callbacks": callbacks},
-        eval_sample_weight=_listed(_stopping_weights(model, train, stop)),
+        eval_sample_weight=_listed(_stopping_weights(model.class_weight, train, stop)),
         eval_init_score=_listed(stop.params.get("init_score")),
     )
     return int(model.best_iteration_ or model.n_iter_)
@@ -82,13 +82,18 @@ def _fit_xgboost(model: Any, train: Sample, stop: Sample, patience: int) -> int:
 
 
 def _fit_histogram(model: Any, train: Sample, stop: Sample, patience: int) -> int:
+    class_weight = getattr(model, "class_weight", None)
+    if isinstance(class_weight, dict):
+        # It reads the keys as class numbers, not as labels.
+        labels = dict(enumerate(np.unique(np.ravel(train.y))))
+        class_weight = {labels.get(key, key): weight for key, weight in class_weight.items()}
     model.set_params(early_stopping=True, n_iter_no_change=patience).fit(
         train.X,
         train.y,
         **train.params,
         X_val=stop.X,
         y_val=stop.y,
-        sample_weight_val=_stopping_weights(model, train, stop),
+        sample_weight_val=_stopping_weights(class_weight, train, stop),
     )
     # It keeps the rounds after the best, which the refit will not have. Score 0 is of no trees.
     rounds = int(np.argmax(model.validation_score_[1:])) + 1
@@ -100,13 +105,13 @@ def _listed(value: Any) -> list[Any] | None:
     return None if value is None else [np.asarray(value)]
 
 
-def _stopping_weights(model: Any, train: Sample, stop: Sample) -> Any:
+def _stopping_weights(class_weight: Any, train: Sample, stop: Sample) -> Any:
     """Weigh the stopping rows as the training rows are, or the loss would turn too soon."""
     weights = stop.params.get(WEIGHTS)
-    if getattr(model, "class_weight", None) is None:
+    if class_weight is None:
         return weights
     y = np.concatenate([np.ravel(stop.y), np.ravel(train.y)])
-    by_class = compute_sample_weight(model.class_weight, y)[: len(stop.y)]
+    by_class = compute_sample_weight(class_weight, y)[: len(stop.y)]
     return by_class if weights is None else by_class * np.asarray(weights)
 
 

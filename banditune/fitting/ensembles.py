@@ -106,3 +106,6 @@ def shrink(model: Any, size: int, *, inspected: bool) -> None:
     assert ensemble is not None
     ensemble.shrink(last, size, inspected)
     setattr(last, ensemble.size, size)
+    if inspected:
+        # LightGBM keeps a second copy of each parameter for `get_params`.
+        last.set_params(**{ensemble.size: size})

@@ -11,8 +11,8 @@ from sklearn.utils import get_tags
 
 from banditune.fitting.early_stopping import STOPPING_SHARE, Sample, can_stop, fit_until_stopped
 from banditune.fitting.ensembles import shrink
-from banditune.fitting.folds import Rows
-from banditune.fitting.prefixes import PrefixCache, is_divisible
+from banditune.fitting.folds import Rows, copy_if_possible
+from banditune.fitting.prefixes import Data, PrefixCache, is_divisible
 from banditune.fitting.problem import Problem, fit_model
 from banditune.fitting.scoring import steering_metric
 from banditune.fitting.sizes import size_parameter
@@ -62,10 +62,18 @@ class Evaluator:
             failure = Score(math.nan, fit_time=seconds, error=traceback.format_exc())
             return Outcome((failure,), seconds)
         fit_time = perf_counter() - start
-        scores = [self._score(fitted, fit, fit_time)]
+        inspected = not self.problem.scoring.sees_only_predictions
+
+        def score(share: float) -> Score:
+            # A user's own scorer may change the model, which the other sizes still need.
+            guarded = inspected and len(fit.points) > 1
+            scored = replace(fitted, model=copy_if_possible(fitted.model)) if guarded else fitted
+            return self._score(scored, fit, fit_time * share)
+
+        scores = [score(1.0)]
         for size, share in self._smaller_sizes(fit):
-            shrink(fitted.model, size, inspected=not self.problem.scoring.sees_only_predictions)
-            scores.append(self._score(fitted, fit, fit_time * share))
+            shrink(fitted.model, size, inspected=inspected)
+            scores.append(score(share))
             if fit.lazy and not scores[-1].value >= scores[-2].value:
                 break
         return Outcome(tuple(reversed(scores)), perf_counter() - start)
@@ -101,10 +109,11 @@ class Evaluator:
         columns = rows if get_tags(model).input_tags.pairwise else None
         fitted = _Fitted(model, branch.family, train, test, columns)
         others = {"stop": stop} if len(stop) else {}
-        y, params = folds.target(rows), problem.params_for(branch.family, model, rows)
+        params = problem.params_for(branch.family, model, rows)
 
-        def load() -> tuple[Any, dict[str, Any]]:
-            return folds.take(rows, columns), {k: folds.take(v, columns) for k, v in others.items()}
+        def load() -> Data:
+            held = {purpose: folds.take(part, columns) for purpose, part in others.items()}
+            return folds.take(rows, columns), folds.target(rows), held
 
         if self.share and is_divisible(model, params, routed=problem.routed):
             skip_leading = self._final_step_suffices(branch.family)
@@ -112,8 +121,8 @@ class Evaluator:
                 others["test"] = test
             *leading, (name, learner) = model.steps
             key = fit.fold, fit.rows, columns is None, *others
-            steps, X, loaded = self._prefixes.transform(
-                [step for _, step in leading], key, load, y, lend=skip_leading
+            steps, (X, y, loaded) = self._prefixes.transform(
+                [step for _, step in leading], key, load, lend=skip_leading
             )
             params = {key.removeprefix(f"{name}__"): value for key, value in params.items()}
             if skip_leading:
@@ -121,7 +130,7 @@ class Evaluator:
             else:
                 model.steps[:-1] = zip((name for name, _ in leading), steps, strict=True)
         else:
-            learner, (X, loaded) = model, load()
+            learner, (X, y, loaded) = model, load()
 
         if problem.patience is not None and len(stop):
             stop_params = problem.final_params_for(branch.family, model, stop)

@@ -37,7 +37,7 @@ class Folds:
     def __init__(
         self, X: Any, y: Any, splits: list[tuple[Any, Any]], groups: Any, *, classify: bool
     ) -> None:
-        self.X, self.y, self._groups, self.classify = X, y, groups, classify
+        self.X, self.y, self.groups, self.classify = X, y, groups, classify
         self.n_rows = count_rows(X) or 0
         self.splits = [(self._as_rows(train), self._as_rows(test)) for train, test in splits]
         if not self.splits:
@@ -93,11 +93,11 @@ class Folds:
         return {
             name: _take(indexable(value)[0], rows)
             if rows is not None and count_rows(value) == self.n_rows
-            else _copy(value)
+            else copy_if_possible(value)
             for name, value in params.items()
         }
 
-    def sample(self, rows: Rows, size: int) -> NDArray[np.bool_]:
+    def sample(self, rows: Rows, size: int, per_class: int = MIN_PER_CLASS) -> NDArray[np.bool_]:
         """Mark about `size` of `rows`: the latest for time splits, else whole groups, else a
         share of each class.
         """
@@ -105,7 +105,7 @@ class Folds:
         rng, classes = np.random.default_rng(0), self.classes[rows]
         if self._follow_time:
             chosen[np.argsort(rows)[-size:]] = True
-        elif self._groups is not None:
+        elif self.groups is not None:
             group = self._group_numbers[rows]
             shuffled = rng.permutation(np.unique(group))
             enough = np.searchsorted(np.cumsum(np.bincount(group)[shuffled]), size) + 1
@@ -114,13 +114,13 @@ class Folds:
         else:
             for label in np.unique(classes):
                 members = rng.permutation(np.flatnonzero(classes == label))
-                least = min(MIN_PER_CLASS, (len(members) + 1) // 2)
+                least = min(per_class, (len(members) + 1) // 2)
                 chosen[members[: max(round(size * len(members) / len(rows)), least)]] = True
         return chosen
 
     def set_aside(self, rows: Rows, share: float) -> tuple[Rows, Rows]:
         """Split off a `sample` of `rows`, leaving every class in the rest; it may be empty."""
-        kept = ~self.sample(rows, math.ceil(share * len(rows)))
+        kept = ~self.sample(rows, math.ceil(share * len(rows)), per_class=1)
         kept |= self._lacking(rows, kept)
         if self._follow_time:
             kept = rows <= rows[kept].max()
@@ -134,9 +134,9 @@ class Folds:
 
     @cached_property
     def _group_numbers(self) -> Rows:
-        if self._groups is None or self._follow_time:
+        if self.groups is None or self._follow_time:
             return np.arange(self.n_rows)
-        return np.unique(np.ravel(self._groups), return_inverse=True)[1]
+        return np.unique(np.ravel(self.groups), return_inverse=True)[1]
 
     @cached_property
     def classes(self) -> Rows:
@@ -155,7 +155,8 @@ def _take(data: Any, rows: Rows) -> Any:
     return data[rows] if type(data) is np.ndarray else _safe_indexing(data, rows)
 
 
-def _copy(value: Any) -> Any:
+def copy_if_possible(value: Any) -> Any:
+    """Return a deep copy, or the value itself if it cannot be copied."""
     try:
         return deepcopy(value)
     except Exception:

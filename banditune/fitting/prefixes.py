@@ -19,6 +19,8 @@ CACHE_BYTES = 512 * 2**20
 
 # Rows that are only transformed, never fitted on, by what they are for.
 Others = dict[str, Any]
+# The training rows, their targets and the other rows.
+Data = tuple[Any, Any, Others]
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,7 @@ class _Entry:
     """The fitted steps up to some depth, and what they make of the training rows and others."""
 
     steps: tuple[Any, ...]
-    train: Any
-    others: Others
+    data: Data
 
 
 def is_divisible(model: Any, params: dict[str, Any], *, routed: bool) -> bool:
@@ -42,16 +43,16 @@ def is_divisible(model: Any, params: dict[str, Any], *, routed: bool) -> bool:
     return own and hasattr(last, "fit")
 
 
-def _fit_transform(step: Any, train: Any, y: Any, others: Others) -> tuple[Any, Others]:
+def _fit_transform(step: Any, train: Any, y: Any, others: Others) -> Data:
     """Fit one step as a pipeline would, and transform the other rows."""
     if step is None or step == "passthrough":
-        return train, others
+        return train, y, others
     # Never `fit` and `transform` in place of `fit_transform`: a target encoder would leak.
     if hasattr(step, "fit_transform"):
         train = step.fit_transform(train, y)
     else:
         train = step.fit(train, y).transform(train)
-    return train, {name: step.transform(X) for name, X in others.items()}
+    return train, y, {name: step.transform(X) for name, X in others.items()}
 
 
 class PrefixCache:
@@ -66,14 +67,8 @@ class PrefixCache:
         return PrefixCache, ()
 
     def transform(
-        self,
-        steps: list[Any],
-        fold: Hashable,
-        load: Callable[[], tuple[Any, Others]],
-        y: Any,
-        *,
-        lend: bool,
-    ) -> tuple[tuple[Any, ...], Any, Others]:
+        self, steps: list[Any], fold: Hashable, load: Callable[[], Data], *, lend: bool
+    ) -> tuple[tuple[Any, ...], Data]:
         """Return the fitted steps and the caller's own transformed rows.
 
         `load` gives the raw rows of `fold`, and is called only if needed. With `lend`, the steps
@@ -87,13 +82,13 @@ class PrefixCache:
                 entry = self._entries[keys[depth - 1]][0]
         # Rows are copied going in and coming out, since any step may write to its input.
         fitted = () if not depth else entry.steps if lend else deepcopy(entry.steps)
-        train, others = deepcopy((entry.train, entry.others)) if depth else load()
+        data = deepcopy(entry.data) if depth else load()
         for index in range(depth, len(steps)):
-            train, others = _fit_transform(steps[index], train, y, others)
+            data = _fit_transform(steps[index], *data)
             fitted = (*fitted, steps[index])
             if index < len(keys):
-                self._keep(keys[index], _Entry(fitted, train, others))
-        return fitted, train, others
+                self._keep(keys[index], _Entry(fitted, data))
+        return fitted, data
 
     def _keep(self, key: Hashable, entry: _Entry) -> None:
         buffers: list[pickle.PickleBuffer] = []
