@@ -1,8 +1,18 @@
 """Checks of the numbers that configure beliefs, policies and simulations."""
 
 import math
+from collections.abc import Hashable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from banditune.beliefs.protocol import Floats
+
+# One number for all the arms, one for each in order, or a dict by arm.
+PerArm: TypeAlias = ArrayLike | Mapping[Any, float]
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
 
 def check_number(
@@ -28,3 +38,41 @@ def check_count(name: str, value: Any) -> None:
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise TypeError(f"{name} must be an integer, got {value!r}.")
     check_number(name, value, at_least=1)
+
+
+def finite_array(name: str, value: Any) -> Floats:
+    """Return a copy of `value` as an array of finite numbers."""
+    try:
+        array = np.array(value, dtype=float)
+    except (TypeError, ValueError):
+        raise TypeError(f"{name} must hold numbers only, got {value!r}.") from None
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} must hold no NaN or infinity, got {value!r}.")
+    return array
+
+
+def per_arm(name: str, value: PerArm, arms: Sequence[Hashable]) -> Floats:
+    """Return one number for each arm."""
+    if isinstance(value, Mapping):
+        if set(value) != set(arms):
+            raise ValueError(f"The keys of {name} must be the arms {arms!r}, got {list(value)!r}.")
+        value = [value[arm] for arm in arms]
+    array = finite_array(name, value)
+    if array.shape not in ((), (len(arms),)):
+        raise ValueError(
+            f"{name} must be one number, or one for each of the {len(arms)} arms; got {value!r}."
+        )
+    return np.full(len(arms), array)
+
+
+def as_generator(random_state: Seed) -> np.random.Generator:
+    """Return a generator from any kind of seed that NumPy or scikit-learn takes."""
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31 - 1, size=4))
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            "random_state must be None, an integer from 0 up or a NumPy generator, "
+            f"got {random_state!r}."
+        ) from None

@@ -15,7 +15,9 @@ class UCB:
     """Pull the arm with the highest upper confidence bound, ``Q + c·scale·sqrt(ln t / N)``.
 
     Q is the arm's estimate, N its pulls, t all pulls, and scale the noise of one reward. Arms
-    never pulled go first. This is UCB1 (Auer, Cesa-Bianchi and Fischer, 2002) in units of the noise.
+    never pulled go first. This is UCB1 (Auer, Cesa-Bianchi and Fischer, 2002) in units of the
+    noise. Where the belief's spread is wider than ``scale / sqrt(N)``, as for a stale arm or a new
+    kind of context, the spread takes its place.
 
     Parameters
     ----------
@@ -37,8 +39,8 @@ class UCB:
 
     def choose(self, belief: Belief, rng: np.random.Generator) -> Index:
         """Pick one of the arms with the highest bound."""
-        log_t = math.log(belief.step + 1)
-        bonus = self.c * belief.scale * np.sqrt(log_t / np.maximum(belief.count, 1))
+        width = np.maximum(belief.scale / np.sqrt(np.maximum(belief.count, 1)), belief.spread)
+        bonus = self.c * math.sqrt(math.log(belief.step + 1)) * width
         return pick_among(leaders(untried_first(belief.mean + bonus, belief), belief), rng)
 
 

@@ -8,6 +8,10 @@ from banditune.beliefs.checks import check_number
 from banditune.beliefs.protocol import Belief, Floats, Index
 from banditune.policies.picking import annealed, largest
 
+# A scale taken from a few rewards can be far too small, and one huge step is never undone. So the
+# advantage is capped at this many units of noise for each reward seen, which binds only at first.
+LIMIT_PER_REWARD = 0.6
+
 
 @dataclass
 class Softmax:
@@ -67,6 +71,8 @@ class Softmax:
         if self.baseline:
             self._mean_reward += (reward - self._mean_reward) / self._n_rewards
         advantage = np.asarray(reward - self._mean_reward)[..., None] / belief.scale
+        limit = LIMIT_PER_REWARD * self._n_rewards
+        advantage = np.minimum(np.maximum(advantage, -limit), limit)
         pulled = np.arange(weights.shape[-1]) == np.asarray(index)[..., None]
         gradient = pulled - weights / weights.sum(axis=-1, keepdims=True)
         self._preferences[..., belief.arms] += self.learning_rate * advantage * gradient

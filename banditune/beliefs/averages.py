@@ -1,0 +1,122 @@
+"""Beliefs that average the rewards and need no prior."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from banditune.beliefs.checks import PerArm, check_number, per_arm
+from banditune.beliefs.learner import Learner
+from banditune.beliefs.protocol import Floats
+
+# The pooled noise counts as this many pulls in an arm's own: few enough that a wild arm among
+# steady ones is soon known as wild, enough to steady the estimate of an arm with two rewards.
+POOLED_PULLS = 4
+
+
+class _Average(Learner):
+    """A belief with no prior: an arm without a reward could be worth anything."""
+
+    @property
+    def mean(self) -> Floats:
+        """The estimates; an arm that awaits its first reward is taken for an average one."""
+        if self.step == self.n_rewards:
+            return self.estimate
+        awaited = (self.seen == 0) & (self.pending > 0)
+        return np.where(awaited, self._column(self._total_mean), self.estimate)
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """Return one plausible mean for each arm, and infinity for those never pulled."""
+        return np.where(self.count, super().draw(rng), np.inf)
+
+
+@dataclass(eq=False)
+class RunningMean(_Average):
+    """The mean of each arm's rewards. This is the default belief.
+
+    Parameters
+    ----------
+    initial : float, list or dict, default=0
+        An arm's value until its first reward. Set high, it makes a greedy policy try every arm.
+
+    Examples
+    --------
+    >>> from banditune import Bandit
+    >>> bandit = Bandit(["a", "b"], belief=RunningMean(initial=5), random_state=0)
+    >>> bandit.tell("a", 1.0)
+    >>> bandit.tell("a", 2.0)
+    >>> bandit.values
+    {'a': 1.5, 'b': 5.0}
+    """
+
+    initial: PerArm = 0.0
+
+    def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
+        super()._reset(arms, runs)
+        self.estimate += per_arm("initial", self.initial, arms)
+
+    def _absorb(self, cell: Any, reward: Any) -> None:
+        self.estimate[cell] = self.average[cell]
+
+    def _variance(self, n: Any) -> Floats:
+        n = np.maximum(n, 1)
+        noise = (self.squares + POOLED_PULLS * self.scale**2) / (self.seen + POOLED_PULLS)
+        # One more reward, at the overall mean, would move an estimate by about this much. Without
+        # that doubt, one unlucky reward beside a steady arm would be final.
+        shift = (self.mean - self._column(self._total_mean)) / n
+        return noise / n + shift**2
+
+
+@dataclass(eq=False)
+class MovingAverage(_Average):
+    """The exponential moving average, ``Q += step_size · (R − Q)``, for rewards that drift.
+
+    The belief about an arm widens while the arm is not pulled, so UCB and Thompson revisit it.
+
+    Parameters
+    ----------
+    step_size : float in (0, 1], default=0.1
+        The weight of the newest reward.
+    initial : float, list or dict, optional
+        The starting value, which fades like any old reward; a high one is optimistic. By default
+        the first ``1 / step_size`` rewards are plainly averaged, so the start leaves no bias.
+
+    Examples
+    --------
+    >>> from banditune import Bandit
+    >>> bandit = Bandit(["a", "b"], belief=MovingAverage(0.5, initial=4), random_state=0)
+    >>> bandit.tell("a", 0.0)
+    >>> bandit.values
+    {'a': 2.0, 'b': 4.0}
+    """
+
+    step_size: float = 0.1
+    initial: PerArm | None = None
+
+    def __post_init__(self) -> None:
+        check_number("step_size", self.step_size, above=0, at_most=1)
+
+    def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
+        super()._reset(arms, runs)
+        if self.initial is not None:
+            self.estimate += per_arm("initial", self.initial, arms)
+        self._last_seen = np.zeros_like(self.seen)
+
+    def _absorb(self, cell: Any, reward: Any) -> Any:
+        n, error = self.seen[cell], reward - self.estimate[cell]
+        self._last_seen[cell] = self.n_rewards
+        if self.initial is not None:
+            self.estimate[cell] += self.step_size * error
+            # The error is mostly that of the starting value, and says little about the noise.
+            return None
+        weight = np.maximum(self.step_size, 1 / n)
+        self.estimate[cell] += weight * error
+        return (n > 1) * error**2 / (1 + weight)
+
+    def _variance(self, n: Any) -> Floats:
+        # This average is the Kalman filter for a walk of about step_size·scale a step. The walk
+        # is shared out over a round of the arms, since each arm sees only its own pulls.
+        idle_rounds = (self.n_rewards - self._last_seen) / len(self.arms)
+        remembered = np.minimum(np.maximum(n, 1), 1 / self.step_size)
+        return self.scale**2 * (1 / remembered + self.step_size**2 * idle_rounds)

@@ -1,0 +1,238 @@
+"""Beliefs that update a prior by Bayes' rule."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax, xlog1py, xlogy
+
+from banditune.beliefs.checks import PerArm, check_number, finite_array, per_arm
+from banditune.beliefs.learner import Learner
+from banditune.beliefs.protocol import Floats, Index
+
+
+def _check_bernoulli(reward: Any, remedy: str) -> None:
+    outside = (reward < 0) | (reward > 1)
+    if np.count_nonzero(outside):
+        first = np.extract(outside, reward)[0]
+        raise ValueError(f"A Bernoulli reward must lie in [0, 1], got {first}. {remedy}")
+
+
+@dataclass(eq=False)
+class BetaBernoulli(Learner):
+    """A Beta posterior over each arm's rate of success.
+
+    A reward between 0 and 1 counts as that fraction of a success.
+
+    Parameters
+    ----------
+    alpha, beta : float, list or dict, default=1
+        The prior; the default is flat.
+    successes, trials : int, list or dict, default=0
+        Logged results to start from.
+
+    Examples
+    --------
+    >>> from banditune import Bandit
+    >>> logged = BetaBernoulli(successes={"a": 1, "b": 4}, trials=8)
+    >>> Bandit(["a", "b"], belief=logged, random_state=0).values
+    {'a': 0.2, 'b': 0.5}
+    """
+
+    alpha: PerArm = 1.0
+    beta: PerArm = 1.0
+    successes: PerArm = 0
+    trials: PerArm = 0
+
+    @property
+    def scale(self) -> float | Floats:
+        """The noise of one reward at the overall rate."""
+        wins, losses = self._wins.sum(axis=-1), self._losses.sum(axis=-1)
+        return self._column((wins * losses) ** 0.5 / (wins + losses))
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """Return one rate for each arm from its posterior."""
+        return rng.beta(self._wins, self._losses)
+
+    def posterior(self, index: int) -> Any:
+        """Return one arm's Beta distribution."""
+        from scipy.stats import beta
+
+        return beta(self._wins[index], self._losses[index])
+
+    def check(self, index: Index, reward: Any) -> None:
+        """Raise unless the reward lies in [0, 1]."""
+        _check_bernoulli(reward, "Rescale the rewards, or use RunningMean or Gaussian.")
+
+    def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
+        super()._reset(arms, runs)
+        alpha, beta = per_arm("alpha", self.alpha, arms), per_arm("beta", self.beta, arms)
+        successes = per_arm("successes", self.successes, arms)
+        trials = per_arm("trials", self.trials, arms)
+        check_number("alpha", float(alpha.min()), above=0)
+        check_number("beta", float(beta.min()), above=0)
+        if ((successes < 0) | (successes > trials) | (trials % 1 != 0)).any():
+            raise ValueError(
+                "trials must be whole numbers, and successes must lie between 0 and trials; got "
+                f"successes={self.successes!r} and trials={self.trials!r}."
+            )
+        self._wins = np.full(self.seen.shape, alpha + successes)
+        self._losses = np.full(self.seen.shape, beta + trials - successes)
+        self.estimate = self._wins / (self._wins + self._losses)
+        self.count += trials.astype(int)
+        self.step += int(trials.sum())
+
+    def _absorb(self, cell: Any, reward: Any) -> None:
+        self._wins[cell] += reward
+        self._losses[cell] += 1 - reward
+        self.estimate[cell] = self._wins[cell] / (self._wins[cell] + self._losses[cell])
+
+    def _variance(self, n: Any) -> Floats:
+        weight = self._wins + self._losses + (n - self.seen)
+        return self.estimate * (1 - self.estimate) / (weight + 1)
+
+
+@dataclass(eq=False)
+class Gaussian(Learner):
+    """A normal prior over each arm's mean, and normal noise of a known size.
+
+    If the noise is unknown, use `RunningMean`, which estimates it.
+
+    Parameters
+    ----------
+    prior_mean, prior_sd : float, list or dict, default=0 and 1
+        The prior.
+    noise : float, default=1
+        The standard deviation of one reward.
+
+    Examples
+    --------
+    >>> from banditune import Bandit
+    >>> bandit = Bandit(["a", "b"], belief=Gaussian(0, 1, noise=1), random_state=0)
+    >>> bandit.tell("a", 3.0)
+    >>> bandit.values
+    {'a': 1.5, 'b': 0.0}
+    """
+
+    prior_mean: PerArm = 0.0
+    prior_sd: PerArm = 1.0
+    noise: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("noise", self.noise, above=0)
+
+    @property
+    def scale(self) -> float:
+        """The noise of one reward."""
+        return self.noise
+
+    def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
+        super()._reset(arms, runs)
+        prior_sd = per_arm("prior_sd", self.prior_sd, arms)
+        check_number("prior_sd", float(prior_sd.min()), above=0)
+        self.estimate += per_arm("prior_mean", self.prior_mean, arms)
+        self._prior_pulls = np.full(self.seen.shape, (self.noise / prior_sd) ** 2)
+
+    def _absorb(self, cell: Any, reward: Any) -> None:
+        weight = self.seen[cell] + self._prior_pulls[cell]
+        self.estimate[cell] += (reward - self.estimate[cell]) / weight
+
+    def _variance(self, n: Any) -> Floats:
+        return self.noise**2 / (n + self._prior_pulls)
+
+
+@dataclass(eq=False)
+class Discrete(Learner):
+    """A prior over a few values that an arm's mean may have.
+
+    Parameters
+    ----------
+    values : array-like of shape (n_values,)
+        The possible means.
+    prior : array-like of shape (n_values,) or (n_arms, n_values), optional
+        Their weights; equal by default.
+    noise : float, optional
+        The standard deviation of normal rewards. By default rewards are Bernoulli, and `values`
+        are rates of success.
+
+    Examples
+    --------
+    >>> from banditune import Bandit
+    >>> bandit = Bandit(["a", "b"], belief=Discrete([0.2, 0.8]), random_state=0)
+    >>> bandit.tell("a", 1)
+    >>> bandit.posterior("a").pmf([0.2, 0.8]).round(2).tolist()
+    [0.2, 0.8]
+    """
+
+    values: ArrayLike
+    prior: ArrayLike | None = None
+    noise: float | None = None
+
+    def __post_init__(self) -> None:
+        self._values = values = finite_array("values", self.values)
+        if values.ndim != 1 or not 2 <= len(values) == len(np.unique(values)):
+            raise ValueError(f"values must list two or more distinct numbers, got {self.values!r}.")
+        if self.noise is not None:
+            check_number("noise", self.noise, above=0)
+        elif values.min() < 0 or values.max() > 1:
+            raise ValueError(
+                f"values are rates of success and must lie in [0, 1], got {self.values!r}. "
+                "For normal rewards, give their standard deviation as noise=."
+            )
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """Return one value for each arm from its posterior."""
+        edges = self._chances.cumsum(axis=-1)
+        total = edges[..., -1:]
+        return self._values[(edges > rng.random(total.shape) * total).argmax(axis=-1)]
+
+    def posterior(self, index: int) -> Any:
+        """Return one arm's distribution over `values`."""
+        from scipy.stats import rv_discrete
+
+        return rv_discrete(values=(self._values, self._chances[index]))
+
+    def check(self, index: Index, reward: Any) -> None:
+        """Raise if no value that the arm may still have could give the reward."""
+        if self.noise is None:
+            _check_bernoulli(reward, "For normal rewards, give Discrete their noise.")
+        if np.isneginf(self._evidence_with(self._cell(index), reward)).all(axis=-1).any():
+            raise ValueError(
+                f"The reward {reward} is impossible for every value that the arm may still have. "
+                "Give the prior some weight on rates strictly between 0 and 1."
+            )
+
+    def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
+        super()._reset(arms, runs)
+        size = len(self._values)
+        prior = np.ones(size) if self.prior is None else finite_array("prior", self.prior)
+        shapes = (size,), (len(arms), size)
+        if prior.shape not in shapes or prior.min() < 0 or not prior.any(axis=-1).all():
+            raise ValueError(
+                f"prior must have shape {shapes[0]} or {shapes[1]}, with weights that are not "
+                f"negative and not all zero; got {self.prior!r}."
+            )
+        # In logs, a long run of bad luck rounds no chance down to zero for good.
+        self._evidence = np.full((*self.seen.shape, size), xlogy(1, prior))
+        self._chances = softmax(self._evidence, axis=-1)
+        self.estimate = self._chances @ self._values
+
+    def _evidence_with(self, cell: Any, reward: Any) -> Floats:
+        """Return the log of prior times likelihood, with one more reward."""
+        reward = np.asarray(reward)[..., None]
+        if self.noise is None:
+            likelihood = xlogy(reward, self._values) + xlog1py(1 - reward, -self._values)
+        else:
+            likelihood = -0.5 * ((reward - self._values) / self.noise) ** 2
+        return self._evidence[cell] + likelihood
+
+    def _absorb(self, cell: Any, reward: Any) -> None:
+        self._evidence[cell] = self._evidence_with(cell, reward)
+        self._chances[cell] = softmax(self._evidence[cell], axis=-1)
+        self.estimate[cell] = self._chances[cell] @ self._values
+
+    def _variance(self, n: Any) -> Floats:
+        variance = (self._chances * (self._values - self.estimate[..., None]) ** 2).sum(axis=-1)
+        return variance * (self.seen + 1) / (n + 1)

@@ -1,0 +1,164 @@
+"""Beliefs in which a model predicts each arm's value from a context."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from banditune.beliefs.checks import check_count, check_number
+from banditune.beliefs.learner import Learner
+from banditune.beliefs.protocol import Floats
+
+# The prior standard deviation of an intercept, in units of the noise: flat, for all purposes.
+INTERCEPT_SD = 1e4
+
+
+@dataclass(eq=False)
+class Linear(Learner):
+    """Bayesian ridge regression of each arm's reward on the context, with a free intercept.
+
+    It knows how sure it is in each context, so with `UCB` it gives LinUCB, and with `Thompson`
+    linear Thompson sampling. This is the default belief when there are contexts.
+
+    Parameters
+    ----------
+    ridge : float, default=1
+        The penalty on the slopes, as `alpha` in scikit-learn's ``Ridge``. The default suits
+        features of about unit size.
+
+    Examples
+    --------
+    >>> from banditune import Bandit
+    >>> bandit = Bandit(["a", "b"], belief=Linear(ridge=2), random_state=0)
+    >>> bandit.tell("a", 0.0, context=[-1])
+    >>> bandit.tell("a", 4.0, context=[1])
+    >>> round(bandit.predict([3])["a"], 3)
+    5.0
+    """
+
+    contextual: ClassVar[bool] = True
+    ridge: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_number("ridge", self.ridge, above=0)
+
+    def observe(self, context: Floats) -> None:
+        """Predict each arm's value in this context."""
+        x = np.concatenate([np.ones((*context.shape[:-1], 1)), context], axis=-1)
+        if self.n_rewards == 0:
+            size = x.shape[-1]
+            prior_sd = np.r_[INTERCEPT_SD, np.full(size - 1, self.ridge**-0.5)]
+            self._weights = np.zeros((*self.seen.shape, size))
+            # The covariance is root @ root.T; updating its root keeps it positive under rounding.
+            self._root = np.full((*self.seen.shape, size, size), np.diag(prior_sd))
+        self.estimate = np.einsum("...ai,...i->...a", self._weights, x)
+        self._projection = np.einsum("...aij,...i->...aj", self._root, x)
+        self._leverage = np.einsum("...j,...j->...", self._projection, self._projection)
+
+    def _absorb(self, cell: Any, reward: Any) -> Any:
+        if self.n_rewards == 1:
+            # Intercepts start from the first reward, so the offset of the rewards plays no part.
+            self._weights[..., 0] = self.estimate[...] = self._column(reward)
+        # Potter's square-root form of recursive least squares.
+        projection, root = self._projection[cell], self._root[cell]
+        shrink = 1 / (1 + self._leverage[cell])
+        error = reward - self.estimate[cell]
+        gain = shrink[..., None] * np.einsum("...ij,...j->...i", root, projection)
+        self._weights[cell] += gain * error[..., None]
+        step = gain / (1 + np.sqrt(shrink))[..., None]
+        self._root[cell] = root - step[..., :, None] * projection[..., None, :]
+        return shrink * error**2
+
+    def _variance(self, n: Any) -> Floats:
+        # A pull in flight may be from any context, so it counts as one more typical reward.
+        return self.scale**2 * self._leverage * (self.seen + 1) / (n + 1)
+
+
+@dataclass(eq=False)
+class Regressor(Learner):
+    """A copy of any scikit-learn regressor for each arm, for the greedy policies.
+
+    Parameters
+    ----------
+    estimator : regressor
+        Never fitted itself. Seed it for repeatable choices.
+    min_pulls : int, default=5
+        Each arm is pulled this often before its model is first fitted.
+    growth : float, default=0.1
+        A model is refitted when its arm's rewards have grown by this share, so all fits together
+        cost a small multiple of the last. With 0 it is refitted after every reward.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> from banditune import Bandit
+    >>> trees = Regressor(DecisionTreeRegressor(random_state=0), min_pulls=2)
+    >>> bandit = Bandit(["a", "b"], "epsilon_greedy", belief=trees, random_state=0)
+    >>> bandit.tell("a", 0.0, context=[-1])
+    >>> bandit.tell("a", 4.0, context=[1])
+    >>> bandit.predict([3])["a"]
+    4.0
+    """
+
+    contextual: ClassVar[bool] = True
+    estimator: Any
+    min_pulls: int = 5
+    growth: float = 0.1
+
+    def __post_init__(self) -> None:
+        methods = [getattr(self.estimator, name, None) for name in ("fit", "predict")]
+        if isinstance(self.estimator, type) or not all(map(callable, methods)):
+            raise TypeError(
+                f"estimator must be an instance with fit and predict, got {self.estimator!r}."
+            )
+        check_count("min_pulls", self.min_pulls)
+        check_number("growth", self.growth, at_least=0)
+
+    @property
+    def estimate(self) -> Floats:
+        """Each arm's value in the context; its average reward until it has a model."""
+        # Computed on demand: taking a reward runs no model, so it is quick and cannot fail.
+        if self._estimate is None:
+            estimate = self.average.copy()
+            for key, rows in self._rows_of.items():
+                if len(rows) >= self.min_pulls:
+                    estimate[key] = self._model(key).predict(self._context[key[:-1]][None])[0]
+            self._estimate: Floats | None = estimate
+        return self._estimate
+
+    @estimate.setter
+    def estimate(self, estimate: Floats) -> None:
+        self._estimate = estimate
+
+    @property
+    def mean(self) -> Floats:
+        """The estimates, and infinity for the arms that still owe their first pulls."""
+        return np.where(self.count < self.min_pulls, np.inf, self.estimate)
+
+    def observe(self, context: Floats) -> None:
+        """Take the context in which to predict."""
+        self._context, self._estimate = context, None
+
+    def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
+        super()._reset(arms, runs)
+        self._rows_of: dict[tuple[int, ...], list[Floats]] = defaultdict(list)
+        self._fitted: dict[tuple[int, ...], tuple[Any, int]] = {}
+
+    def _absorb(self, cell: Any, reward: Any) -> None:
+        keys = np.column_stack(cell).tolist() if isinstance(cell, tuple) else [[cell]]
+        rows = np.column_stack([np.atleast_2d(self._context), np.atleast_1d(reward)])
+        for key, row in zip(keys, rows, strict=True):
+            self._rows_of[tuple(key)].append(row)
+
+    def _model(self, key: tuple[int, ...]) -> Any:
+        """Return one arm's model, refitted if it is out of date."""
+        rows = self._rows_of[key]
+        model, n_fitted = self._fitted.get(key, (None, 0))
+        if len(rows) > n_fitted * (1 + self.growth):
+            table, model = np.array(rows), deepcopy(self.estimator)
+            model.fit(table[:, :-1], table[:, -1])
+            self._fitted[key] = model, len(rows)
+        return model

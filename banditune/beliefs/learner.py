@@ -1,0 +1,139 @@
+"""The bookkeeping that every belief of a `Bandit` or a simulation shares."""
+
+from collections.abc import Hashable, Sequence
+from copy import deepcopy
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from banditune.beliefs.protocol import Floats, Index
+
+# The variance of all rewards counts as this many pulls in the estimate of the noise. It errs high,
+# so a few rewards that happen to agree do not end exploration.
+NOISE_PRIOR_PULLS = 2
+
+
+class Learner:
+    """A belief that learns from rewards, for one bandit or for many runs at once.
+
+    The object a user builds holds only settings; `start` returns a copy with state. A subclass
+    keeps `estimate` current in `_absorb`, and says how sure it is in `_variance`.
+
+    Attributes
+    ----------
+    estimate : ndarray of shape (..., n_arms)
+        Each arm's value.
+    seen, average, squares : ndarray of shape (..., n_arms)
+        The number of each arm's rewards, their mean, and their sum of squares about that mean.
+    """
+
+    contextual: ClassVar[bool] = False
+
+    def start(self, arms: Sequence[Hashable], n_runs: int | None = None) -> Self:
+        """Return a copy that has seen no reward, with a leading axis if `n_runs` is given."""
+        fresh = deepcopy(self)
+        fresh._reset(arms, () if n_runs is None else (n_runs,))
+        return fresh
+
+    @property
+    def mean(self) -> Floats:
+        """The estimate of each arm's mean reward."""
+        return self.estimate
+
+    @property
+    def spread(self) -> Floats:
+        """The standard deviation of the belief, once the pulls in flight have returned."""
+        return np.sqrt(self._variance(self.seen + self.pending))
+
+    @property
+    def scale(self) -> float | Floats:
+        """The noise of one reward, pooled over the arms."""
+        if self._scale is None:
+            overall = self._total_squares / max(self.n_rewards - 1, 1)
+            # While all rewards are equal, their size is the only unit there is.
+            overall = overall + (overall == 0) * self._total_mean**2
+            overall = overall + (overall == 0)
+            variance = self._residual + NOISE_PRIOR_PULLS * overall
+            self._scale = self._column((variance / (self._dof + NOISE_PRIOR_PULLS)) ** 0.5)
+        return self._scale
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """Return one plausible mean for each arm.
+
+        Pulls in flight do not narrow the draws: chance alone spreads a batch over the arms.
+        """
+        noise = rng.standard_normal(self.seen.shape)
+        return self.mean + np.sqrt(self._variance(self.seen)) * noise
+
+    def posterior(self, index: int) -> Any:
+        """Return the belief about one arm's mean as a SciPy distribution."""
+        from scipy.stats import norm
+
+        return norm(self.estimate[index], np.sqrt(self._variance(self.seen)[index]))
+
+    def observe(self, context: Floats) -> None:
+        """Take the context, of shape ``(..., n_features)``, of the next choice or update."""
+
+    def spend(self, index: Index, cost: float, rewarded: bool) -> None:
+        """Take the cost of a pull."""
+
+    def reserve(self, index: Index, pulls: int = 1) -> None:
+        """Count a pull as in flight, or with ``pulls=-1`` take that back."""
+        cell = self._cell(index)
+        self.count[cell] += pulls
+        self.pending[cell] += pulls
+        self.step += pulls
+
+    def check(self, index: Index, reward: Any) -> None:
+        """Raise if this belief cannot explain the reward."""
+
+    def update(self, index: Index, reward: Any) -> None:
+        """Take the reward of a pull that is not, or no longer, counted as in flight."""
+        cell = self._cell(index)
+        self.count[cell] += 1
+        self.step += 1
+        self.n_rewards += 1
+        # Welford's updates stay exact when the rewards share a large offset.
+        self.seen[cell] = n = self.seen[cell] + 1
+        before = self.average[cell]
+        self.average[cell] = after = before + (reward - before) / n
+        added = (reward - before) * (reward - after)
+        self.squares[cell] += added
+        surprise = reward - self._total_mean
+        self._total_mean = self._total_mean + surprise / self.n_rewards
+        self._total_squares = self._total_squares + surprise * (reward - self._total_mean)
+        residual = self._absorb(cell, reward)
+        self._residual = self._residual + (added if residual is None else residual)
+        self._dof = self._dof + (n > 1)
+        self._scale = None
+
+    def feedback(self, index: Index, reward: Any) -> Any:
+        """Return what a policy that learns should be told of a reward just taken."""
+        return reward
+
+    def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
+        shape = (*runs, len(arms))
+        self.arms = np.arange(len(arms))
+        self.step = self.n_rewards = 0
+        self.count, self.pending, self.seen = (np.zeros(shape, dtype=int) for _ in range(3))
+        self.estimate: Floats = np.zeros(shape)
+        self.average, self.squares = np.zeros(shape), np.zeros(shape)
+        self._rows = np.arange(*runs) if runs else None
+        self._total_mean = self._total_squares = self._residual = self._dof = np.zeros(runs)[()]
+        self._scale: float | Floats | None = None
+
+    def _absorb(self, cell: Any, reward: Any) -> Any:
+        """Update `estimate`. Return the squared residual, unless it is that about `average`."""
+        raise NotImplementedError
+
+    def _variance(self, n: Any) -> Floats:
+        """Return the variance of the belief about each mean if it rested on `n` rewards."""
+        return self.scale**2 / np.maximum(n, 1)
+
+    def _cell(self, index: Index) -> Any:
+        """Return the key of one arm in each run."""
+        return index if self._rows is None else (self._rows, index)
+
+    def _column(self, per_run: Any) -> Any:
+        """Shape one number for each run to broadcast against the arms."""
+        return per_run if self._rows is None else per_run[:, None]
