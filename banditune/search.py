@@ -174,7 +174,8 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         """
         began = monotonic()
         given = {field.name: getattr(self, field.name) for field in fields(Options)}
-        options = Options(**given | {"policy": as_policy(self.policy)})
+        given["policy"] = as_policy(self.policy)
+        options = Options(**given)
         if not (isinstance(self.refit, bool | np.bool_ | str) or callable(self.refit)):
             raise ValueError(f"refit must be a bool, a metric or a callable, got {self.refit!r}.")
         branches = read_branches(self.estimators, self.param_distributions)

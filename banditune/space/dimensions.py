@@ -239,9 +239,10 @@ def as_dimension(name: str, values: Any) -> Dimension:
     if isinstance(values, np.ndarray) and values.ndim != 1:
         raise ValueError(f"The values of {name!r} must be a flat array, got shape {values.shape}.")
     if isinstance(values, str | bytes) or not isinstance(values, Sequence | np.ndarray):
+        several = isinstance(values, Iterable) and not isinstance(values, str | bytes | dict)
+        remedy = "Wrap them in list()" if several else f"For a single value write [{values!r}]"
         raise TypeError(
-            f"The values of {name!r} must be a list or a distribution, got {values!r}. "
-            f"For a single value write [{values!r}]."
+            f"The values of {name!r} must be a list or a distribution, got {values!r}. {remedy}."
         )
     if len(values) == 0:
         raise ValueError(f"The list of values for {name!r} is empty. Add one, or drop the key.")

@@ -43,6 +43,7 @@ def assert_refused(message, unfitted, *data, **params):
         (MODEL, {"quality": randint(3, 3)}, "holds no values"),
         (MODEL, {"quality": loguniform}, "needs its arguments"),
         (MODEL, {"quality": 1}, r"write \[1\]"),
+        (MODEL, {"quality": {1, 2}}, r"Wrap them in list\(\)"),
         (MODEL, {"quality": "ab"}, "must be a list"),
         (MODEL, {"quality": np.eye(2)}, "flat array"),
         (MODEL, {1: [1]}, "parameter names"),

@@ -1,5 +1,6 @@
 """GridSearchCV as the independent answer, on data as users hold it."""
 
+from contextlib import suppress
 from copy import deepcopy
 
 import numpy as np
@@ -238,7 +239,11 @@ class TestRouting:
     def model():
         scale = StandardScaler().set_fit_request(sample_weight=False)
         learn = LogisticRegression().set_fit_request(sample_weight="fit_weight")
-        return make_pipeline(scale, learn.set_score_request(sample_weight=True))
+        pipeline = make_pipeline(scale, learn.set_score_request(sample_weight=True))
+        # Older versions of scikit-learn want the pipeline itself to ask as well.
+        with suppress(AttributeError, TypeError):
+            pipeline.set_score_request(sample_weight=True)
+        return pipeline
 
     GRID = (("logisticregression__C", [0.01, 1]),)
     PARAMS = (("fit_weight", weights), ("sample_weight", weights[::-1]), ("groups", groups))
