@@ -24,6 +24,7 @@ from banditune.scheduling.budget import Budget
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.loop import Loop
 from banditune.scheduling.planner import Planner
+from banditune.scheduling.records import Record
 from banditune.space.families import Branch
 from banditune.space.hints import find_hints
 from banditune.space.known import Shape
@@ -130,7 +131,10 @@ def open_session(
             stored = journal.seed(seed)
             seed = seed if isinstance(options.random_state, Integral) else stored
             caps = options.n_iter, options.max_fits, options.time_budget, reserve
-            plan = fingerprint(caps, options.policy, seed)[:12]
+            records = _still_valid(journal.records, strict=strict)
+            # Decisions that saw a failure cannot be retraced without it.
+            left_out = [len(journal.records) - len(records)] * (len(records) < len(journal.records))
+            plan = fingerprint(caps, options.policy, seed, *left_out)[:12]
             began -= max((record.elapsed for record in journal.records), default=0.0)
         limited = options.time_budget is not None
         must_kill = options.fit_timeout is not None
@@ -147,7 +151,7 @@ def open_session(
         planner = Planner(budget, options.policy, seed, problem.folds.train_size, reserve)
         loop = Loop(planner, workers, fit_timeout=options.fit_timeout, strict=strict, plan=plan)
         if journal is not None:
-            loop.resume(journal.records)
+            loop.resume(records)
             loop.on_record.append(journal.append)
         if (callback := options.callback) is not None:
             # Only True stops: a callback may pass on, say, the count that `write` returned.
@@ -161,6 +165,17 @@ def open_session(
             loop.on_pull.append(progress.on_pull)
             loop.on_wait.append(progress.refresh)
         yield loop, min(planner.budget.fits, arms * ledger.n_folds)
+
+
+def _still_valid(records: list[Record], *, strict: bool) -> list[Record]:
+    """Leave out failures that were tried again; if `strict`, all, so that they can be raised."""
+    latest = {record.fit: record for record in records}
+    return [
+        record
+        for record in records
+        if all(score.error is None for score in record.outcome.scores)
+        or (latest[record.fit] is record and not strict)
+    ]
 
 
 def _is_true(value: Any) -> bool:

@@ -1,5 +1,7 @@
 """Lucky, failing and unscorable arms; several metrics; and a refit that chooses."""
 
+import os
+
 import numpy as np
 import pytest
 from scipy.stats import uniform
@@ -57,6 +59,28 @@ def test_error_score_raise_raises_the_error_itself():
 def test_if_every_arm_fails_fit_raises(space, options, cue):
     with pytest.raises(ValueError, match=r"(?s)failed.*error_score='raise'.*(told to fail|is nan)"):
         search(Scripted(cues={1: cue}), space, **options).fit(X, y)
+
+
+def test_error_score_raise_tries_a_saved_failure_again(tmp_path, monkeypatch):
+    def run(**options):
+        field = [Scripted(9), *FIELD]
+        return search(field, scoring=needs_licence, journal=tmp_path, **options).fit(X, y)
+
+    with pytest.warns(FitFailedWarning):
+        assert run().best_index_ == 3
+    with pytest.raises(KeyError, match="LICENCE"):
+        run(error_score="raise")
+    monkeypatch.setenv("BANDITUNE_TEST_LICENCE", "1")
+    assert run(error_score="raise").best_index_ == 0
+    new_rows = []
+    assert run(callback=new_rows.append).best_index_ == 0
+    assert not new_rows
+
+
+def needs_licence(model, X, y):
+    if model.quality == 9:
+        assert os.environ["BANDITUNE_TEST_LICENCE"]
+    return model.score(X, y)
 
 
 def quality(model, X, y):
