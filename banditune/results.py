@@ -86,7 +86,7 @@ class Table:
         table = self._by_fold(read)
         mean, std = _mean_and_std(table)
         if not (self.finished | self.failed).all():
-            estimate = self._estimate(table)
+            estimate = self._ledger.estimate(self.arms, table)
             mean = np.where(np.isfinite(estimate), estimate, mean)
         mean[self.finished] = table[self.finished].mean(axis=1)
         mean[self.failed] = self._error_score
@@ -94,20 +94,6 @@ class Table:
         columns = {f"split{fold}_{key}": table[:, fold] for fold in range(table.shape[1])}
         columns |= {f"mean_{key}": mean, f"std_{key}": std}
         return columns | ({f"rank_{key}": self._rank(mean)} if side == "test" else {})
-
-    def _estimate(self, table: Floats) -> Floats:
-        """Estimate each arm's mean over all folds, as the search does for its own metric."""
-        ledger = self._ledger
-        belief = ledger.new_belief()
-        for row, (arm, scores) in enumerate(
-            zip(self.arms, table[:, ledger.order].tolist(), strict=True)
-        ):
-            belief.add_arm(ledger.groups[ledger.branch.values[arm]], int(ledger.ladder.values[arm]))
-            for score in () if self.failed[row] else scores:
-                if not abs(score) < np.inf:
-                    break
-                belief.observe(row, score)
-        return belief.mean * (belief.unit or 1)
 
     def _rank(self, mean: Floats) -> Any:
         """Rank finished arms first, then unfinished, then failed; ties share the best rank."""

@@ -9,7 +9,9 @@ from banditune.scheduling.ledger import Ledger
 from banditune.space.dimensions import Floats
 
 # Only the best and the latest ladders are modelled, so a proposal costs the same after 2,000.
-BEST_KEPT, LATEST_KEPT = 40, 20
+BEST_KEPT, LATEST_KEPT = 35, 15
+# The rest of an estimate's spread is doubt about the folds, which all arms share.
+OWN_SPREAD = 0.8
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Evidence:
         The best arm's estimate, plus `gain`; −∞ if there is none.
     gain : ndarray
         What growing the ladder is expected to add.
+    errors : ndarray of shape (n_entries, n_folds)
+        How each fold's luck enters the estimate, so that ``errors @ errors.T`` is their covariance.
     pending : ndarray of bool
         Whether the ladder has a fit in flight.
     total : int
@@ -34,7 +38,7 @@ class Evidence:
     top: NDArray[np.intp]
     score: Floats
     gain: Floats
-    spread: Floats
+    errors: Floats
     pending: NDArray[np.bool_]
     total: int
 
@@ -64,6 +68,12 @@ def gather(ledger: Ledger, branch: int, largest: int | None) -> Evidence:
     kept = order[(np.arange(len(order)) < BEST_KEPT) | (order >= len(order) - LATEST_KEPT)]
     best, top = best[kept], top[kept]
     pending = (ledger.claimed.values[top] > ledger.played.values[top]) & ~ledger.failed.values[top]
-    return Evidence(
-        best, top, score[kept], gain[kept], ledger.belief.spread[best], pending, len(order)
-    )
+    return Evidence(best, top, score[kept], gain[kept], _errors(ledger, best), pending, len(order))
+
+
+def _errors(ledger: Ledger, arms: NDArray[np.intp]) -> Floats:
+    step = (np.arange(ledger.n_folds) - ledger.start.values[arms, None]) % ledger.n_folds
+    played = np.maximum(ledger.played.values[arms, None], 1)
+    weights = (step < played) / played - 1 / ledger.n_folds
+    lengths = np.maximum(np.linalg.norm(weights, axis=1), 1e-9)
+    return weights * (OWN_SPREAD * ledger.belief.spread[arms] / lengths)[:, None]

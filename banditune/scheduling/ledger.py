@@ -1,5 +1,6 @@
 """The append-only record of a search. Beliefs, results and resuming all derive from it."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,11 +10,12 @@ from numpy.typing import NDArray
 from banditune.arrays import Column
 from banditune.beliefs.paired import PairedFolds
 from banditune.scheduling.records import Fit, Outcome, Score
-from banditune.space.dimensions import Point
+from banditune.space.dimensions import Floats, Point
 from banditune.space.region import Region
 
 # A fit that was cut short is taken to need this many times as long as it was given.
 CUT_FACTOR = 2.0
+UNSTARTED = -1
 
 
 class Ledger:
@@ -26,6 +28,8 @@ class Ledger:
     ----------
     branch, ladder, size : Column
         For each arm: its branch, the first arm of its ladder, and its ensemble size.
+    start : Column
+        The position in `order` at which its ladder began to play the cycle of folds.
     played, claimed : Column
         Folds scored, and folds scored or in flight.
     cost : Column
@@ -40,11 +44,11 @@ class Ledger:
         # Fixed arms share one group: each alone could say nothing about its folds.
         varied = np.array([region.size > 1 for region in regions])
         self.groups: list[int] = (np.cumsum(varied) * varied).tolist()
-        self.belief = self.new_belief()
+        self.belief = self._new_belief()
         self.points: list[Point] = []
         self.scores: list[dict[int, Score]] = []
         self.branch, self.ladder, self.size = Column(np.intp), Column(np.intp), Column(np.intp)
-        self.played, self.claimed = Column(np.intp), Column(np.intp)
+        self.start, self.played, self.claimed = Column(np.intp), Column(np.intp), Column(np.intp)
         self.cost, self.failed, self.dropped = Column(float), Column(bool), Column(bool)
         self.siblings: dict[int, list[int]] = {}
         self.rows: dict[int, int] = {}
@@ -60,8 +64,7 @@ class Ledger:
         self._ordered: set[tuple[int, int]] = set()
         self._believed: list[int] = []
 
-    def new_belief(self) -> PairedFolds:
-        """Return a belief with this search's folds and groups, and no arms."""
+    def _new_belief(self) -> PairedFolds:
         return PairedFolds(self.n_folds, max(self.groups) + 1)
 
     def arm(self, branch: int, point: Point) -> int:
@@ -75,6 +78,7 @@ class Ledger:
             self.scores.append({})
             self._believed.append(0)
             self.branch.append(branch)
+            self.start.append(UNSTARTED if ladder == arm else self.start.values[ladder])
             self.ladder.append(ladder)
             self.size.append(region.size_of(point))
             for column in (self.played, self.claimed, self.cost, self.failed, self.dropped):
@@ -97,16 +101,26 @@ class Ledger:
         arm = self._arms.get((branch, point))
         return arm is not None and bool(self.claimed.values[arm] or self.cost.values[arm])
 
-    def has_ladder(self, branch: int, point: Point) -> bool:
-        """Whether any arm differs from a point in size at most."""
-        return (branch, self.regions[branch].ladder_of(point)) in self._ladders
+    def position(self, arm: int, step: int) -> int:
+        """Return the position in `order` of the fold that an arm plays after `step` others."""
+        return (max(int(self.start.values[arm]), 0) + step) % self.n_folds
+
+    def is_first(self, fit: Fit) -> bool:
+        """Whether a fit that has been opened is a probe, or its arms' first."""
+        arms = self._arms_of(fit)
+        return not arms or fit.fold == self.order[self.position(arms[-1], 0)]
+
+    def first_fold(self, branch: int, point: Point) -> int | None:
+        """Return the fold on which a point's ladder began, if it has."""
+        ladder = self._ladders.get((branch, self.regions[branch].ladder_of(point)))
+        return None if ladder is None else self.order[self.position(ladder, 0)]
 
     def next_fold(self, arm: int) -> int | None:
-        """Return the first fold in the shared order that a live arm has yet to claim."""
+        """Return the first fold in its cycle that a live arm has yet to claim."""
         if self.failed.values[arm]:
             return None
-        for position in range(self._believed[arm], self.n_folds):
-            fold = self.order[position]
+        for step in range(self._believed[arm], self.n_folds):
+            fold = self.order[self.position(arm, step)]
             if fold not in self.scores[arm] and (arm, fold) not in self._ordered:
                 return fold
         return None
@@ -125,6 +139,10 @@ class Ledger:
         self.n_in_flight += 1
         self.in_flight[fit.branch] += 1
         for arm in self._arms_of(fit):
+            if self.start.values[arm] == UNSTARTED:
+                self.start.values[self.siblings[self.ladder.values[arm]]] = self.order.index(
+                    fit.fold
+                )
             self._ordered.add((arm, fit.fold))
             self.claimed.values[arm] += 1
 
@@ -151,7 +169,7 @@ class Ledger:
         if not outcome.scores:
             self.cost.values[arms[-1]] = CUT_FACTOR * outcome.seconds
             return []
-        if outcome.scores[-1].error is None and fit.fold != self.order[0]:
+        if outcome.scores[-1].error is None and not self.is_first(fit):
             for other in self.siblings[self.ladder.values[arms[-1]]]:
                 if other in arms or self.next_fold(other) == fit.fold:
                     self.dropped.values[other] = other not in arms
@@ -193,13 +211,28 @@ class Ledger:
             self.finished.append(arm)
 
     def _believe(self, arm: int) -> list[tuple[int, float]]:
-        """Pass on scores in the shared order, holding back any that arrived early."""
+        """Pass on scores in the order of the arm's cycle, holding back any that arrived early."""
         rewards = []
         scores = self.scores[arm]
-        while (position := self._believed[arm]) < self.n_folds and not self.failed.values[arm]:
+        while self._believed[arm] < self.n_folds and not self.failed.values[arm]:
+            position = self.position(arm, self._believed[arm])
             if self.order[position] not in scores:
                 break
-            value = self.belief.observe(arm, scores[self.order[position]].value)
+            value = self.belief.observe(
+                arm, scores[self.order[position]].value, self.position(arm, 0)
+            )
             rewards.append((arm, value - self.belief.ease(position)))
             self._believed[arm] += 1
         return rewards
+
+    def estimate(self, arms: NDArray[np.intp], table: Floats) -> Floats:
+        """Estimate the arms' means from any metric's scores by fold, as the search does its own."""
+        belief = self._new_belief()
+        for row, (arm, scores) in enumerate(zip(arms.tolist(), table.tolist(), strict=True)):
+            belief.add_arm(self.groups[self.branch.values[arm]], int(self.ladder.values[arm]))
+            for step in range(0 if self.failed.values[arm] else self._believed[arm]):
+                score = scores[self.order[self.position(arm, step)]]
+                if not math.isfinite(score):
+                    break
+                belief.observe(row, score, self.position(arm, 0))
+        return belief.mean * (belief.unit or 1)

@@ -193,7 +193,7 @@ class Loop:
         history = self._ledger.history
         start, had_winner = len(history), bool(self._ledger.finished)
         rewards = self._ledger.close(order.fit, record.outcome, record.elapsed)
-        self._planner.learn(order.fit, record.outcome.seconds, rewards)
+        self._planner.learn(rewards)
         if not is_news:
             return
         if self._ledger.finished and not had_winner:

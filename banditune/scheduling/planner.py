@@ -16,9 +16,8 @@ from banditune.scheduling.records import Fit
 MAX_LISTED = 10_000
 # ... and any other space gets this many fits, or enough to finish ten arms if that is more.
 DEFAULT_FITS, DEFAULT_FINISHES = 200, 10
-# While new arms can be tried, further folds get at most this share of the spending. New leaders
-# come thick at first, and most are overtaken before finishing them would have mattered.
-RACE_SHARE = 0.55
+# The first few fits go to different starts, so that the first arm finished is the best of them.
+WARM_UP_FITS = 4
 # Every so many decisions the planner starts afresh from the ledger and a new seed, so that a
 # resumed search need only think again from the last such point.
 EPOCH = 256
@@ -57,7 +56,6 @@ class Planner:
         ladders = budget.arms == math.inf and not self.exhaustive
         self._explorer = Explorer(self.budget, unlisted, rows, ladders=ladders)
         self._cursor = self._setbacks = 0
-        self._racing = self._exploring = 0.0
         self.begin_epoch(0)
 
     def _divide(self, budget: Budget) -> tuple[list[int], list[int]]:
@@ -83,14 +81,9 @@ class Planner:
         self._explorer.forget()
         self._chosen: int | None = None
 
-    def learn(self, fit: Fit, seconds: float, rewards: list[tuple[int, float]]) -> None:
-        """Take note of a fit that the ledger has just entered."""
+    def learn(self, rewards: list[tuple[int, float]]) -> None:
+        """Pass the scores that the ledger has just entered to a policy that keeps state."""
         ledger = self._ledger
-        price = seconds if self.budget.is_timed else 1
-        if fit.fold == ledger.order[0]:
-            self._exploring += price
-        else:
-            self._racing += price
         if rewards and hasattr(self._policy, "learn"):
             race = Race(ledger, ~ledger.failed.values)
             shown = race.plausible()
@@ -118,14 +111,18 @@ class Planner:
         may_explore = budget.allows_new_arm and explorer.has_more
         if may_explore and (fit := explorer.opener()):
             return fit
-        if may_explore and leader is not None and budget.is_cheap(leader) and (fit := self.rescue()):
-            return fit
         settling = not may_explore or budget.is_closing
-        within_share = self._racing <= RACE_SHARE * (self._racing + self._exploring)
-        if settling or within_share:
-            chance = SETTLED_CHANCE if settling else OPEN_CHANCE
-            if fit := race.choose(self._policy, chance, self._rng):
-                return fit
+        warming_up = not settling and ledger.n_fits + ledger.n_in_flight < WARM_UP_FITS
+        if (
+            not (settling or warming_up)
+            and leader is not None
+            and budget.is_cheap(leader)
+            and (fit := self.rescue())
+        ):
+            return fit
+        chance = SETTLED_CHANCE if settling else OPEN_CHANCE
+        if not warming_up and (fit := race.choose(self._policy, chance, self._rng)):
+            return fit
         if may_explore:
             fit = explorer.propose(self._rng, budget.dearest_new_arm)
             if fit := fit or race.choose(self._policy, SETTLED_CHANCE, self._rng):

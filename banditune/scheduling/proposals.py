@@ -3,233 +3,155 @@
 import numpy as np
 
 from banditune.scheduling.evidence import Evidence, gather
+from banditune.scheduling.features import Batch, Encoder, linear_trend, log_values
+from banditune.scheduling.ladders import Ladders
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.records import Fit
-from banditune.scheduling.surrogate import Surrogate, linear_trend
-from banditune.space.dimensions import Choice, Dimension, Floats, Point, is_number
+from banditune.scheduling.surrogate import Surrogate
+from banditune.space.dimensions import Floats, Point
 
-CANDIDATES = 192
-# Most candidates are steps from the few best arms; the others lie anywhere.
-LOCAL_SHARE, PARENTS = 0.75, 3
-STEP_SIZES = (0.04, 0.12, 0.3)
-# Around trusted starts, far candidates are discounted. The radius widens as arms are tried.
-TRUST_RADIUS = 0.3
+CANDIDATES = 128
+# Most candidates are steps of about three parameters from the best arms; the rest lie anywhere.
+LOCAL_CANDIDATES, PARENTS, PARAMETERS_A_STEP = 96, 3, 3
+STEP_SIZES = np.array([0.07, 0.15, 0.35])
+# With no known good start, this many arms a parameter are first spread over the region.
+SPREAD_OUT = 1.5
 # Improvement is divided by cost to this power: a full 1 would dwell on cheap, weak arms.
 # Without a clock cost is only a prior guess, and the cap counts fits, so it matters less.
-THRIFT, UNTIMED_THRIFT = 0.6, 0.2
-# Length scales are tuned again when the evidence has grown by this factor.
-RETUNE_GROWTH, FIRST_TUNING = 1.4, 6
-# Neighbouring sizes on a ladder differ by this factor; the optimum is flat enough for it.
-RUNG_RATIO, MAX_RUNGS = 1.45, 8
-# A boosting model is fitted this much larger than its expected best size, to see the peak.
-HEADROOM = 1.35
-# The best ladder, if still rising at its top, is fitted again this much larger.
-GROWTH, SURE_FOLDS = 2.5, 3
-CHECK_RATIO = 1.0
-# Two different categories are as far apart as this share of a whole range, times √2.
-CATEGORY_DISTANCE = 0.5
+THRIFT, UNTIMED_THRIFT = 0.8, 0.2
+# Scores beyond this quantile of the gaps are squeezed, so that one disaster does not flatten the
+# rest. A lower one would turn the best arm into a spike, around which proposals only creep.
+SQUEEZE_FROM = 0.8
+# Length scales are tuned at this many ladders, and whenever these have grown by this factor.
+FIRST_TUNING, RETUNE_GROWTH = 6, 1.6
+# If all arms began on one fold, proposals would be tuned to that fold. So after a few ladders,
+# which are best compared directly, each begins on the next of up to this many.
+ROTATE_AFTER, MAX_STARTS = 8, 5
 
 
 class Proposer:
-    """Proposes the untried arms of one branch.
-
-    With `ladders`, size is no dimension to search: each fit is made as large as it is expected to
-    be worth, and scores the smaller sizes too.
-    """
+    """Proposes the untried arms of one branch; with `ladders`, several sizes to a fit."""
 
     def __init__(self, ledger: Ledger, branch: int, *, ladders: bool, timed: bool) -> None:
         self._ledger, self._branch, self._timed = ledger, branch, timed
-        self._region = region = ledger.regions[branch]
-        self._size_axis = region.size_axis if ladders else None
-        self._largest = None
-        if self._size_axis is not None:
-            self._largest = region.size_of(region.resized(region.hints.starts[0], 1e12))
-        self._axes = [a for a in range(len(region.dimensions)) if a != self._size_axis]
-        widths = [_encode(region.dimensions[a], np.zeros(0)).shape[1] for a in self._axes]
-        self._surrogate = Surrogate(np.repeat(self._axes, widths).astype(np.intp))
+        self._region = ledger.regions[branch]
+        axis = self._region.size_axis if ladders else None
+        self._ladders = None if axis is None else Ladders(ledger, branch, axis)
+        self._encode = Encoder(self._region, axis)
+        self._surrogate = Surrogate(self._encode.owners)
         self._tuned_at = 0
 
     def first(self) -> Fit:
         """Return the fit that opens the branch."""
-        return self._fit(self._region.hints.starts[0])
+        return self._fit(self._region.hints.starts[0], 0)
 
     def propose(self, rng: np.random.Generator, dearest: float) -> Fit | None:
-        """Return a first fit of at most `dearest` seconds, or None if there is no such arm."""
-        ledger, region = self._ledger, self._region
-        evidence = gather(ledger, self._branch, self._largest)
+        """Return the branch's next fit, of at most `dearest` seconds; None if it has none."""
+        ledger, region, ladders = self._ledger, self._region, self._ladders
+        evidence = gather(ledger, self._branch, ladders.largest if ladders else None)
         if not evidence.total:
             return self.first()
-        if fit := self._grow(evidence, dearest) or self._check(evidence):
+        if ladders and (point := ladders.grow(evidence, dearest)):
+            return self._fit(point, evidence.total)
+        if fit := self._second_opinion(evidence, dearest):
             return fit
-        seen = np.array([ledger.points[arm] for arm in evidence.top])
+        seen = self._encode(np.array([ledger.points[arm] for arm in evidence.top]))
         starts = [point for point in region.hints.starts if self._is_new(point)]
-        codes = np.vstack([*starts, self._candidates(seen[:PARENTS], rng)])
-        X, new = self._features(seen), self._features(codes)
-        worth = self._promise(evidence, X, new)
-        if self._size_axis is not None:
-            worth *= self._choose_sizes(evidence, seen, X, codes, new, len(starts))
-        cost = self._cost(evidence, seen, X, codes, new)
+        new = self._encode(np.vstack([*starts, self._candidates(seen.codes[:PARENTS], rng)]))
+        worth = self._promise(evidence, seen, new)
+        if ladders:
+            worth *= ladders.size_candidates(evidence, seen, new)
+        cost = self._cost(evidence, seen, new)
         worth /= cost ** (THRIFT if self._timed else UNTIMED_THRIFT)
         worth[: len(starts)] = np.inf
         for index in np.argsort(-worth, kind="stable"):
-            if cost[index] <= dearest and self._is_new(point := tuple(codes[index].tolist())):
-                return self._fit(point)
+            if cost[index] <= dearest and self._is_new(point := tuple(new.codes[index].tolist())):
+                return self._fit(point, evidence.total)
         # Sampling has found nothing new, so a finite region has few arms left.
         if region.size <= 100 * len(ledger.points) and cost.max() <= dearest:
             untried = (p for p in region.points() if not ledger.is_tried(self._branch, p))
-            return next(map(self._fit, untried), None)
+            return next((self._fit(point, evidence.total) for point in untried), None)
         return None
 
     def _is_new(self, point: Point) -> bool:
-        known = self._ledger.is_tried if self._size_axis is None else self._ledger.has_ladder
-        return not known(self._branch, point)
+        if self._ladders:
+            return self._ledger.first_fold(self._branch, point) is None
+        return not self._ledger.is_tried(self._branch, point)
 
-    def _fit(self, point: Point) -> Fit:
-        """Return the first fit of a point, with the untried rungs below it."""
-        points = [point]
-        if self._size_axis is not None:
-            top = self._region.size_of(point)
-            for rung in range(1, MAX_RUNGS):
-                smaller = self._region.resized(point, top / RUNG_RATIO**rung)
-                if smaller != points[-1]:
-                    if self._ledger.is_tried(self._branch, smaller):
-                        break
-                    points.append(smaller)
-        return Fit(self._branch, tuple(points[::-1]), self._ledger.order[0], lazy=len(points) > 1)
+    def _fit(self, point: Point, turn: int) -> Fit:
+        ledger = self._ledger
+        fold = ledger.first_fold(self._branch, point)
+        if fold is None:
+            # Scores on different folds can be compared only through a finished arm.
+            rotates = ledger.finished and turn >= ROTATE_AFTER
+            fold = ledger.order[turn % min(ledger.n_folds, MAX_STARTS) if rotates else 0]
+        points = self._ladders.rungs(point) if self._ladders else (point,)
+        return Fit(self._branch, points, fold, lazy=len(points) > 1)
 
-    def _grow(self, evidence: Evidence, dearest: float) -> Fit | None:
-        """Fit the best ladder larger, if its largest arm is its best."""
-        ledger, top = self._ledger, evidence.top[0]
-        if self._size_axis is None or evidence.best[0] != top or evidence.score[0] == -np.inf:
-            return None
-        # One fold's taste for size is too often its own, unless it is very marked.
-        sure = ledger.played.values[top] >= min(SURE_FOLDS, ledger.n_folds)
-        if not sure and evidence.gain[0] < ledger.belief.noise:
-            return None
-        size = ledger.size.values[top]
-        factor = min(GROWTH, dearest / max(ledger.cost.values[top], 1e-9))
-        point = self._region.resized(ledger.points[top], size * factor)
-        grown = self._region.size_of(point)
-        worthwhile = grown > size * 1.15 and grown / size * ledger.cost.values[top] <= dearest
-        return self._fit(point) if worthwhile and not ledger.is_tried(self._branch, point) else None
+    def _second_opinion(self, evidence: Evidence, dearest: float) -> Fit | None:
+        """Give the best arm a fold for each ladder tried, wherever it stands in the race.
 
-    def _check(self, evidence: Evidence) -> Fit | None:
-        """Give the best arm another fold for each ladder tried, wherever it stands in the race.
-
-        Families differ in which folds suit them, so one fold misjudges a whole branch.
+        Families differ in which folds suit them, so one fold can misjudge a whole branch.
         """
         ledger, best = self._ledger, int(evidence.best[0])
         played = ledger.played.values[best]
         is_idle = 0 < played == ledger.claimed.values[best]
-        return ledger.next_fit(best) if is_idle and evidence.total > CHECK_RATIO * played else None
+        is_due = ledger.finished and evidence.total > played and ledger.cost.values[best] <= dearest
+        return ledger.next_fit(best) if is_idle and is_due else None
 
     def _candidates(self, parents: Floats, rng: np.random.Generator) -> Floats:
         dimensions = self._region.dimensions
-        n_local = int(CANDIDATES * LOCAL_SHARE)
         positions = rng.random((CANDIDATES, len(dimensions)))
+        local = positions[:LOCAL_CANDIDATES]
         origin = np.column_stack([d.position(parents[:, a]) for a, d in enumerate(dimensions)])
-        origin = origin[np.minimum(rng.geometric(0.6, n_local), len(origin)) - 1]
-        steps = rng.standard_normal(origin.shape) * rng.choice(STEP_SIZES, (n_local, 1))
-        ordered = [dimension.ordered for dimension in dimensions]
-        moved = np.where(ordered, np.clip(origin + steps, 0, 1), positions[:n_local])
-        # About three parameters move at once, and a category changes half as readily.
-        chance = np.where(ordered, 1.0, 0.5) * min(3 / max(len(self._axes), 1), 0.8)
-        positions[:n_local] = np.where(rng.random(origin.shape) < chance, moved, origin)
+        origin = origin[np.minimum(rng.geometric(0.6, len(local)), len(origin)) - 1]
+        steps = rng.standard_normal(origin.shape) * np.resize(STEP_SIZES, len(local))[:, None]
+        ordered = np.array([dimension.ordered for dimension in dimensions])
+        moved = np.where(ordered, (origin + steps).clip(0, 1), local)
+        # A change of category is a long step, so it is taken half as readily.
+        chance = min(PARAMETERS_A_STEP / len(dimensions), 0.8) / (2 - ordered)
+        local[:] = np.where(rng.random(origin.shape) < chance, moved, origin)
         return np.column_stack([d.code_at(positions[:, a]) for a, d in enumerate(dimensions)])
 
-    def _features(self, codes: Floats) -> Floats:
-        columns = [_encode(self._region.dimensions[a], codes[:, a]) for a in self._axes]
-        return np.hstack([np.zeros((len(codes), 0)), *columns])
-
-    def _promise(self, evidence: Evidence, X: Floats, new: Floats) -> Floats:
-        """Return each candidate's expected improvement; equal for all if nothing is known."""
-        scored = evidence.score > -np.inf
-        if not (scored.any() and X.shape[1]):
-            return np.ones(len(new))
+    def _promise(self, evidence: Evidence, seen: Batch, new: Batch) -> Floats:
+        """Return each candidate's expected improvement or, while too little is known, novelty."""
+        X, scored = seen.features, evidence.score > -np.inf
+        opening = 0 if self._region.hints.trusted else SPREAD_OUT * self._region.n_parameters
+        if evidence.total <= opening or not (scored.any() and X.shape[1]):
+            novelty = ((new.features[:, None] - X) ** 2).sum(axis=2).min(axis=1)
+            # Otherwise the furthest point would always be a corner.
+            return novelty * np.exp(-4 * ((new.features - 0.5) ** 2).max(axis=1, initial=0))
         gaps = evidence.score[0] - evidence.score[scored]
-        behind = gaps[gaps > 0]
-        unit = max(behind[len(behind) // 3] if len(behind) else 0, self._ledger.belief.noise / 2)
-        # Squeezed, so that a disastrous arm does not flatten the differences among good ones.
+        unit = max(gaps[int(len(gaps) * SQUEEZE_FROM)], self._ledger.belief.noise / 2)
         squeezed = -np.arcsinh(gaps / unit)
         # Arms in flight count as middling, which keeps other workers away; failed ones as worst.
         y = np.where(evidence.pending, squeezed.mean(), squeezed[-1] - 1)
         y[scored] = squeezed
-        noise = np.zeros(len(y))
-        noise[scored] = evidence.spread[scored] ** 2 / (unit**2 + gaps**2)
-        # Arms are tried where scores are good, so the rest is assumed to be worse than their mean.
-        width = max(y.std(), 0.5)
-        y, noise = (y - (y.mean() + y[-1]) / 2) / width, noise / width**2
+        slope = np.zeros(len(y))
+        slope[scored] = 1 / np.hypot(unit, gaps)
+        # Standardised, but a few near-equal scores must not be blown up into a pattern.
+        width = max(y.std(), 0.3)
+        y, errors = (y - y.mean()) / width, evidence.errors * (slope / width)[:, None]
+        covariance = errors @ errors.T
         if evidence.total >= max(FIRST_TUNING, RETUNE_GROWTH * self._tuned_at):
-            self._surrogate.tune(X, y, noise)
+            self._surrogate.tune(X, y, covariance)
             self._tuned_at = evidence.total
-        promise = self._surrogate.expected_improvement(X, y, noise, new)
-        if self._region.hints.trusted:
-            reach = TRUST_RADIUS**2 * (1 + evidence.total / 4)
-            promise *= np.exp(-((new - X[0]) ** 2).sum(axis=1) / (2 * reach))
-        return promise
+        return self._surrogate.expected_improvement(X, y, covariance, new.features)
 
-    def _choose_sizes(
-        self, evidence: Evidence, seen: Floats, X: Floats, codes: Floats, new: Floats, n_starts: int
-    ) -> Floats:
-        """Set the size of each candidate in `codes`; return a discount for those it cramps."""
-        region, axis, hints = self._region, self._size_axis, self._region.hints
-        assert axis is not None
-        assert self._largest is not None
-        scored = evidence.score > -np.inf
-        if not (hints.is_boosting and scored.any()):
-            codes[:, axis] = hints.starts[0][axis]
-            return np.ones(len(codes))
-
-        def log_rate(rows: Floats) -> Floats:
-            rate = hints.rate_axis
-            return (
-                np.zeros(len(rows))
-                if rate is None
-                else _logs(region.dimensions[rate], rows[:, rate])
-            )
-
-        # Size times rate at the peak changes slowly across a region, so that is what is predicted.
-        peak = self._ledger.size.values[evidence.best] * np.where(
-            evidence.best == evidence.top, 1.3, 1
-        )
-        weights = scored / (1 + np.arange(len(X)) / 3)
-        wanted = np.exp(
-            linear_trend(X, np.log(peak) + log_rate(seen), weights, new) - log_rate(codes)
-        )
-        codes[:, axis] = region.dimensions[axis].nearest_codes(HEADROOM * wanted)
-        return np.minimum(2 * self._largest / wanted, 1) ** 2
-
-    def _cost(
-        self, evidence: Evidence, seen: Floats, X: Floats, codes: Floats, new: Floats
-    ) -> Floats:
+    def _cost(self, evidence: Evidence, seen: Batch, new: Batch) -> Floats:
         """Predict seconds a fit, as the prior times a trend in how far it has been off."""
 
-        def prior(rows: Floats) -> Floats:
+        def prior(batch: Batch) -> Floats:
             powers = self._region.hints.cost_powers.items()
-            terms = (p * _logs(self._region.dimensions[a], rows[:, a]) for a, p in powers)
-            return sum(terms, np.zeros(len(rows)))
+            terms = (power * log_values(self._region, axis, batch.codes) for axis, power in powers)
+            return sum(terms, np.zeros(len(batch.codes)))
 
         seconds = self._ledger.cost.values[evidence.top]
         # A quick failure says nothing about the cost of a fit.
         known = (seconds > 0) & ~self._ledger.failed.values[evidence.top]
         if not (self._timed and known.any()):
-            relative = prior(codes)
-            return np.exp(relative - relative.max()) * 1e-3
-        errors = np.log(seconds[known]) - prior(seen[known])
-        return np.exp(prior(codes) + linear_trend(X[known], errors, np.ones(known.sum()), new))
-
-
-def _encode(dimension: Dimension, codes: Floats) -> Floats:
-    """Return a position for an ordered dimension, and an indicator for each value of a list."""
-    if dimension.ordered:
-        return dimension.position(codes)[:, None]
-    options = np.arange(dimension.size if isinstance(dimension, Choice) else 0)
-    return CATEGORY_DISTANCE * (codes[:, None] == options)
-
-
-def _logs(dimension: Dimension, codes: Floats) -> Floats:
-    """Return the logarithm of each value, with None and other unlimited ones as the largest."""
-    if not isinstance(dimension, Choice):
-        return np.log(np.maximum(codes, 1e-6))
-    positive = [float(v) if is_number(v) and 0 < v < np.inf else 0.0 for v in dimension.values]
-    return np.log([v or max(positive) or 1.0 for v in positive])[codes.astype(int)]
+            # Only the ratios are known, so all are put below any limit.
+            relative = prior(new)
+            return np.exp(relative - relative.max()) * 1e-9
+        errors = np.log(np.where(known, seconds, 1)) - prior(seen)
+        return np.exp(prior(new) + linear_trend(seen, errors, known * 1.0, new))

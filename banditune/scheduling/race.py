@@ -17,8 +17,10 @@ from banditune.space.dimensions import Floats
 SETTLED_CHANCE = 0.03
 # While new arms can still be tried, a fold must compete with them, and needs a better chance.
 OPEN_CHANCE = 0.3
-# Beating the leader means beating it by this share of σ; less is not worth a fit.
+# For such a slim chance, beating the leader means beating it by this share of σ.
 MARGIN = 0.25
+# Estimates this close, relative to the scores, differ only by rounding.
+TIE = 1e-12
 # A search cannot settle on fewer degrees of freedom for σ.
 MIN_EVIDENCE = 3
 
@@ -55,8 +57,10 @@ class Race:
         self._bar = self._mean.max(initial=-np.inf)
         self.leader = int(self._mean.argmax()) if self._bar > -np.inf else None
         # On a tie there is nothing to gain from finishing another arm.
-        if ledger.finished and self._mean[ledger.finished].max() == self._bar:
+        if ledger.finished and self._mean[ledger.finished].max() >= self._bar - TIE:
             self.leader = ledger.finished[int(self._mean[ledger.finished].argmax())]
+        # The leader's twins differ only in a parameter that does nothing.
+        self._distinct = np.True_ if self.leader is None else ~ledger.belief.twins(self.leader)
 
     def choose(self, policy: Policy, chance: float, rng: np.random.Generator) -> Fit | None:
         """Return the next fit of the arm that the policy picks, or None if no arm merits one."""
@@ -70,7 +74,7 @@ class Race:
         # ... but the leader, which will most likely need them all, may double its folds at once.
         open_[self.leader] = claimed[self.leader] < min(2 * played[self.leader], ledger.n_folds)
         if not open_.any() and chance == SETTLED_CHANCE and ledger.belief.evidence < MIN_EVIDENCE:
-            rivals = np.where(idle, self._mean, -np.inf)
+            rivals = np.where(idle & self._distinct, self._mean, -np.inf)
             open_[rivals.argmax()] = rivals.max() > -np.inf and not ledger.n_in_flight
         arms = np.flatnonzero(open_)
         if not len(arms):
@@ -108,4 +112,5 @@ class Race:
     def _has_chance(self, chance: float) -> NDArray[np.bool_]:
         belief = self._ledger.belief
         hope = self._mean + _spreads_for(chance, belief.evidence) * self._spread
-        return hope > self._bar + MARGIN * belief.noise
+        margin = MARGIN * belief.noise if chance == SETTLED_CHANCE else TIE
+        return (hope > self._bar + margin) & self._distinct

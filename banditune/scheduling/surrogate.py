@@ -12,7 +12,7 @@ from banditune.space.dimensions import Floats
 
 # Log-normal priors, on the unit cube and for standardised scores. A few dozen noisy scores say
 # little about length scales, so the prior does much of the work.
-LENGTH_PER_ROOT_DIMENSION, LENGTH_WIDTH = 0.35, 0.7
+LENGTH_PER_ROOT_DIMENSION, LENGTH_WIDTH = 0.27, 0.7
 NUGGET, NUGGET_WIDTH = 0.01, 1.5
 # The share of an arm's luck with a fold that its close neighbours have too.
 SHARED_ERROR = 0.6
@@ -28,11 +28,11 @@ def _matern(squared: Floats) -> tuple[Floats, Floats]:
 
 
 def _errors(noise: Floats) -> tuple[Floats, Floats]:
-    """Split the variance of the estimates into a factor on the kernel, and a part of their own.
+    """Split the covariance of the errors of the estimates: a factor on the kernel, and a diagonal.
 
     Two similar arms err alike about the folds that neither has played.
     """
-    return 1 + SHARED_ERROR * np.minimum.outer(noise, noise), (1 - SHARED_ERROR) * noise
+    return 1 + SHARED_ERROR * noise, (1 - SHARED_ERROR) * noise.diagonal()
 
 
 def _inverse_factor(covariance: Floats) -> Floats:
@@ -92,12 +92,3 @@ class Surrogate:
         spread = np.sqrt(np.maximum(1 - (projected[n:] ** 2).sum(axis=1), 1e-9))
         z = (mean[n:] - mean[:n].max()) / spread
         return spread * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
-
-
-def linear_trend(X: Floats, y: Floats, weights: Floats, new: Floats) -> Floats:
-    """Predict by weighted ridge regression, which stays near the mean while rows are few."""
-    centre, level = weights @ X / weights.sum(), weights @ y / weights.sum()
-    weighted = (X - centre).T * weights
-    ridge = 0.1 * np.eye(X.shape[1])
-    slopes = np.linalg.solve(weighted @ (X - centre) + ridge, weighted @ (y - level))
-    return level + (new - centre) @ slopes

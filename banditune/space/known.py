@@ -30,7 +30,7 @@ class Knowledge:
 
 
 def _tree_booster(
-    rounds: int, rate: float, leaves: float, leaf_rows: float, columns: float, rows: float
+    rounds: int, rate: float, leaves: float, leaf_rows: float, columns: float, penalty: float
 ) -> dict[str, Any]:
     """Spell one boosting setting in the words of every library."""
     names = {
@@ -38,10 +38,11 @@ def _tree_booster(
         ("learning_rate",): rate,
         ("num_leaves", "max_leaf_nodes", "max_leaves"): round(leaves),
         ("max_depth",): round(leaves).bit_length() + 1,
-        ("min_child_samples", "min_samples_leaf", "min_data_in_leaf"): round(leaf_rows),
+        ("min_child_samples", "min_samples_leaf", "min_data_in_leaf"): max(round(leaf_rows), 1),
         ("colsample_bytree", "max_features", "feature_fraction"): columns,
-        ("subsample", "bagging_fraction"): rows,
-        ("reg_lambda", "l2_regularization", "lambda_l2", "min_child_weight"): 1.0,
+        ("subsample", "bagging_fraction"): 0.85,
+        ("reg_lambda", "l2_regularization", "lambda_l2"): penalty,
+        ("min_child_weight",): leaf_rows / 8,
         ("reg_alpha", "lambda_l1"): 0.01,
         ("colsample_bylevel", "colsample_bynode"): 1.0,
         ("gamma", "min_split_gain"): 0.0,
@@ -50,13 +51,15 @@ def _tree_booster(
 
 
 def _boosting(shape: Shape) -> list[dict[str, Any]]:
-    leaves = min(max(0.2 * shape.rows**0.5, 4), 48)
-    columns = min(max(2 * shape.columns**-0.5, 0.25), 0.7)
-    leaf_rows = min(max(shape.rows / 60, 3), 20)
+    """A middling setting, then one for noisy data and one for clean data."""
+    leaves = min(max(0.25 * shape.rows**0.5, 4), 40)
+    columns = min(max(3.3 * shape.columns**-0.5, 0.2), 0.8)
+    leaf_rows = min(18 if shape.classify else max(shape.rows / 100, 7), 20, shape.rows / 8)
+    rounds = 70 if shape.classify else 140
     return [
-        _tree_booster(90, 0.12, leaves, leaf_rows, columns, 0.85),
-        _tree_booster(150, 0.12, max(leaves / 2.5, 3), leaf_rows, columns, 0.85),
-        _tree_booster(100, 0.08, 2.5 * leaves, leaf_rows / 3, 0.75 * columns, 0.7),
+        _tree_booster(rounds, 0.15, leaves, leaf_rows, columns, 1.0),
+        _tree_booster(rounds, 0.12, max(leaves / 2.5, 3), min(shape.rows / 6, 65), columns, 4.0),
+        _tree_booster(rounds, 0.08, 2.2 * leaves, 0.6 * leaf_rows, 0.8 * columns, 4.0),
     ]
 
 

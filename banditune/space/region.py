@@ -69,11 +69,3 @@ class Region(Product):
         """Return the number of ensemble members at a point; 1 without a size axis."""
         axis = self.size_axis
         return 1 if axis is None else int(self.dimensions[axis].value(point[axis]))
-
-    def resized(self, point: Point, size: float) -> Point:
-        """Return the point on the same ladder whose size is nearest to `size`."""
-        axis = self.size_axis
-        assert axis is not None
-        code = self.dimensions[axis].nearest(size)
-        assert code is not None
-        return (*point[:axis], code, *point[axis + 1 :])

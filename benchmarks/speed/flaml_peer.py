@@ -70,7 +70,9 @@ def learner(index, branch):
     class Learner(BaseEstimator):
         def __init__(self, task, n_jobs=None, **config):
             super().__init__(task, **config)
-            self.trial = Trial(index, tuple(float(config[name]) for name in branch.dimensions))
+            # With nothing new to try, FLAML sends an empty setting, meaning the defaults.
+            codes = config or default_codes(branch)
+            self.trial = Trial(index, tuple(float(codes[name]) for name in branch.dimensions))
 
         @classmethod
         def search_space(cls, data_size, task, **params):

@@ -13,14 +13,14 @@ def test_expected_improvement_matches_scikit_learns_gaussian_process():
     process = GaussianProcessRegressor(kernel, alpha=surrogate.NUGGET, optimizer=None).fit(X, y)
     mean, spread = process.predict(new, return_std=True)
     z = (mean - process.predict(X).max()) / spread
-    actual = surrogate.Surrogate(np.arange(4)).expected_improvement(X, y, np.zeros(20), new)
+    actual = surrogate.Surrogate(np.arange(4)).expected_improvement(X, y, np.zeros((20, 20)), new)
     np.testing.assert_allclose(actual, spread * (z * norm.cdf(z) + norm.pdf(z)), atol=1e-9)
 
 
 def test_tuning_learns_to_ignore_a_parameter_that_does_nothing():
     rng = np.random.default_rng(0)
     X = rng.random((40, 2))
-    y, noise = np.sin(7 * X[:, 0]), np.full(40, 0.01)
+    y, noise = np.sin(7 * X[:, 0]), 0.01 * np.eye(40)
     model = surrogate.Surrogate(np.arange(2))
     # Where the first parameter is at its worst, but the second is far from anything seen.
     new = np.array([[0.67, 2.0]])
