@@ -28,6 +28,12 @@ class Learner:
     """
 
     contextual: ClassVar[bool] = False
+    _scale: float | Floats | None
+    # Scalars for one bandit, and one entry a run in a simulation.
+    _total_mean: Any
+    _total_squares: Any
+    _residual: Any
+    _dof: Any
 
     def start(self, arms: Sequence[Hashable], n_runs: int | None = None) -> Self:
         """Return a copy that has seen no reward, with a leading axis if `n_runs` is given."""
@@ -120,7 +126,7 @@ class Learner:
         self.average, self.squares = np.zeros(shape), np.zeros(shape)
         self._rows = np.arange(*runs) if runs else None
         self._total_mean = self._total_squares = self._residual = self._dof = np.zeros(runs)[()]
-        self._scale: float | Floats | None = None
+        self._scale = None
 
     def _absorb(self, cell: Any, reward: Any) -> Any:
         """Update `estimate`. Return the squared residual, unless it is that about `average`."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,10 +69,7 @@ class Planner:
             everything = covered and (self.exhaustive or not budget.is_timed)
             return (branches, []) if everything else ([], branches)
         finite = [r.is_grid or r.size * n_folds <= DEFAULT_FITS for r in regions]
-        if (
-            sum(r.size for r, is_finite in zip(regions, finite, strict=True) if is_finite)
-            > MAX_LISTED
-        ):
+        if sum(region.size for region in compress(regions, finite)) > MAX_LISTED:
             finite = [region.size == 1 for region in regions]
         return [b for b in branches if finite[b]], [b for b in branches if not finite[b]]
 
@@ -105,29 +103,25 @@ class Planner:
         leader = race.leader
         if leader is not None and budget.is_urgent(leader):
             return race.next_fit(leader)
-        # Openers that each took their full time limit must not leave the search without a winner.
+        # Some arms have scores, but none could be finished within the budget.
         if leader is None and ledger.played.values.any() and not ledger.finished:
             return self.rescue()
-        may_explore = budget.allows_new_arm and explorer.has_more
-        if may_explore and (fit := explorer.opener()):
+        if budget.allows_new_arm and explorer.has_more and (fit := self._search(race)):
             return fit
-        settling = not may_explore or budget.is_closing
-        warming_up = not settling and ledger.n_fits + ledger.n_in_flight < WARM_UP_FITS
-        if (
-            not (settling or warming_up)
-            and leader is not None
-            and budget.is_cheap(leader)
-            and (fit := self.rescue())
-        ):
-            return fit
-        chance = SETTLED_CHANCE if settling else OPEN_CHANCE
-        if not warming_up and (fit := race.choose(self._policy, chance, self._rng)):
-            return fit
-        if may_explore:
-            fit = explorer.propose(self._rng, budget.dearest_new_arm)
-            if fit := fit or race.choose(self._policy, SETTLED_CHANCE, self._rng):
-                return fit
-        return None if ledger.n_in_flight else self.rescue()
+        fit = race.choose(self._policy, SETTLED_CHANCE, self._rng)
+        return fit or (None if ledger.n_in_flight else self.rescue())
+
+    def _search(self, race: Race) -> Fit | None:
+        """Choose between a further fold and a new arm."""
+        ledger, budget = self._ledger, self.budget
+        fit = self._explorer.opener()
+        if not fit and budget.is_closing:
+            fit = race.choose(self._policy, SETTLED_CHANCE, self._rng)
+        elif not fit and ledger.n_fits + ledger.n_in_flight >= WARM_UP_FITS:
+            if race.leader is not None and budget.is_cheap(race.leader):
+                fit = self.rescue()
+            fit = fit or race.choose(self._policy, OPEN_CHANCE, self._rng)
+        return fit or self._explorer.propose(self._rng, budget.dearest_new_arm)
 
     def _in_play(self) -> NDArray[np.bool_]:
         """Mark all arms but the rungs that a ladder has left behind, unless they were listed."""
@@ -193,12 +187,11 @@ class Planner:
         more = explorer.has_more
         if not (more or explorer.priced_out or unfinished.any()):
             return "exhausted"
-        if more and len(ledger.points) >= budget.arms:
-            capped = "n_iter"
-        else:
-            capped = None if more or explorer.priced_out else "settled"
         unknown = (ledger.played.values == 0) & (ledger.tried | (self._n_listed > 0))
         doubtful = Race(ledger, alive & self._in_play()).plausible() | unknown | self.exhaustive
-        if capped and not (unfinished & doubtful).any():
-            return capped
+        if not (unfinished & doubtful).any():
+            if not (more or explorer.priced_out):
+                return "settled"
+            if len(ledger.points) >= budget.arms:
+                return "n_iter"
         return "max_fits" if budget.fits_left < ledger.n_folds else "time_budget"

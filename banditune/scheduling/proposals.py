@@ -51,8 +51,8 @@ class Proposer:
         evidence = gather(ledger, self._branch, ladders.largest if ladders else None)
         if not evidence.total:
             return self.first()
-        if ladders and (point := ladders.grow(evidence, dearest)):
-            return self._fit(point, evidence.total)
+        if ladders and (grown := ladders.grow(evidence, dearest)):
+            return self._fit(grown, evidence.total)
         if fit := self._second_opinion(evidence, dearest):
             return fit
         seen = self._encode(np.array([ledger.points[arm] for arm in evidence.top]))

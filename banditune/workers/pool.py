@@ -68,9 +68,11 @@ _everyone: weakref.WeakSet[Worker] = weakref.WeakSet()
 def thread_caps(backend: joblib.ParallelBackendBase, size: int) -> ThreadCaps:
     """Share the cores among the workers, unless the user has set a cap, as joblib does."""
     share, chosen = max(joblib.cpu_count() // size, 1), backend.inner_max_num_threads
-    return {
+    caps = {
         name: str(chosen or os.environ.get(name, share)) for name in backend.MAX_NUM_THREADS_VARS
     }
+    # LightGBM, and ``n_jobs=-1`` in an estimator, ignore those variables and ask joblib.
+    return caps | {"LOKY_MAX_CPU_COUNT": str(chosen or share)}
 
 
 def hire(caps: ThreadCaps) -> Worker:

@@ -1,10 +1,12 @@
 """banditune against Optuna and FLAML. Runs what is missing, then prints the report."""
 
 import argparse
+from contextlib import nullcontext
 from pathlib import Path
 
 from banditune.comparison.strategies import as_strategy
 from benchmarks.datasets import DATASETS, UNTUNED
+from benchmarks.speed.ablations import PARTS
 from benchmarks.speed.report import report
 from benchmarks.speed.runner import PEERS, Terms, run_missing
 from benchmarks.speed.tracks import LARGE, TRACKS
@@ -22,6 +24,7 @@ def parse():
     add("--seeds", nargs="+", type=int, default=[0, 1, 2], help="large sets get only seed 0")
     add("--strategies", nargs="+", default=[*PEERS, "thompson"], help="peers, or as in compare()")
     add("--label", help="store the one strategy that is no peer under this name")
+    add("--without", choices=PARTS, help="take one part out of the search; implies a label")
     add("--fraction", type=float, default=1, help="share of the budget for all but the peers")
     add("--again", action="store_true", help="overwrite saved runs, except the peers'")
     add("--n-jobs", type=int, default=1)
@@ -32,6 +35,8 @@ def parse():
     add("--report", action="store_true", help="run nothing; --strategies may name labels")
     add("--out", type=Path, default=Path(__file__).parents[1] / "runs" / "speed")
     args = parser.parse_args()
+    if args.without:
+        args.label = f"no_{args.without}"
     if args.quick:
         args.sets, args.seeds = QUICK, [0]
     if args.label and (args.label in PEERS or len(set(args.strategies) - set(PEERS)) != 1):
@@ -65,7 +70,8 @@ def main():
     if args.ready:
         cells = [cell for cell in cells if all(terms.path(cell, p).exists() for p in terms.peers)]
     if not args.report:
-        run_missing(cells, strategies, terms, args.label, args.fraction, args.again)
+        with PARTS.get(args.without, nullcontext()):
+            run_missing(cells, strategies, terms, args.label, args.fraction, args.again)
     labels = [name if name in PEERS else args.label or name for name in strategies]
     saved = [peer for peer in PEERS if any(terms.path(cell, peer).exists() for cell in cells)]
     print(report(cells, labels if set(labels) & set(PEERS) else saved + labels, terms))

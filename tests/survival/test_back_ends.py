@@ -125,6 +125,8 @@ def test_inner_threads_are_capped(monkeypatch):
     for name in joblib.ParallelBackendBase.MAX_NUM_THREADS_VARS:
         monkeypatch.delenv(name, raising=False)
     assert observed(most_threads) == max(joblib.cpu_count() // 2, 1)
+    # This is how many threads LightGBM starts by default.
+    assert observed(lambda: joblib.cpu_count(True)) <= max(joblib.cpu_count() // 2, 1)
     with joblib.parallel_config("loky", inner_max_num_threads=3):
         assert observed(lambda: os.environ["OMP_NUM_THREADS"], n_jobs=1, fit_timeout=PATIENCE) == 3
 

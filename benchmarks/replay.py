@@ -1,0 +1,34 @@
+"""Runs the search's own scheduler on a recorded table of scores, in place of live fits."""
+
+import numpy as np
+from sklearn.model_selection import KFold, TimeSeriesSplit
+
+from banditune.fitting.folds import Folds
+from banditune.policies import as_policy
+from banditune.scheduling.budget import Budget
+from banditune.scheduling.ledger import Ledger
+from banditune.scheduling.loop import Loop
+from banditune.scheduling.planner import Planner
+from banditune.scheduling.records import Outcome, Score
+from banditune.space.dimensions import Choice
+from banditune.space.region import Hints, Region
+from banditune.workers import open_workers
+
+
+def replay(table, policy="thompson", seed=0, growing=False):
+    """Race the rows of a table of shape (n_arms, n_folds); return the winner and the fits spent.
+
+    With `growing`, the folds are those of a time-series split.
+    """
+
+    def look_up(fit):
+        return Outcome((Score(float(table[int(fit.points[-1][0]), fit.fold])),), 0.0)
+
+    n_arms, n_folds = table.shape
+    region = Region([Choice(range(n_arms))], lambda: Hints([(0.0,)]))
+    rows = np.zeros(10 * n_folds)
+    splits = list((TimeSeriesSplit if growing else KFold)(n_folds).split(rows))
+    ledger = Ledger([region], Folds(rows, None, splits, None, classify=False).order)
+    planner = Planner(Budget(ledger, lambda: 0.0, 1), as_policy(policy), seed, rows=0)
+    Loop(planner, open_workers(look_up, 1)).run()
+    return max(ledger.finished, key=lambda arm: table[arm].mean()), ledger.n_fits

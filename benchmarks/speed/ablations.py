@@ -1,0 +1,31 @@
+"""Ways to take one part out of the search, to measure what it is worth."""
+
+import math
+from functools import partial
+from unittest.mock import patch
+
+import numpy as np
+
+from banditune.fitting.evaluation import Evaluator
+
+
+def _blind(self, evidence, seen, new):
+    # The last candidates are drawn from the whole region, at random.
+    return np.eye(len(new.codes))[-1] + 1e-12
+
+
+PARTS = {
+    "starts": patch("banditune.space.hints.knowledge_of", lambda estimator: None),
+    "sizes": patch("banditune.session.size_parameter", lambda problem, branch: None),
+    "prefixes": patch("banditune.session.Evaluator", partial(Evaluator, share=False)),
+    "model": patch("banditune.scheduling.proposals.Proposer._promise", _blind),
+    "cost": patch("banditune.scheduling.proposals.THRIFT", 0),
+    "rotation": patch("banditune.scheduling.proposals.ROTATE_AFTER", math.inf),
+    "allocation": patch(
+        "banditune.scheduling.explorer.shares", lambda ledger, promise: np.ones(len(promise))
+    ),
+    "probes": patch("banditune.scheduling.explorer.MIN_ROWS", math.inf),
+    "racing": patch(
+        "banditune.scheduling.race.Race._has_chance", lambda race, chance: race._mean > -np.inf
+    ),
+}

@@ -1,0 +1,55 @@
+"""Imports point one way."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[2] / "banditune"
+
+# A part may import only from its own layer and the ones before it.
+LAYERS = [
+    {"arrays", "installed", "messages", "warning"},
+    {"beliefs"},
+    {"policies", "space", "workers"},
+    {"ab_testing", "automl", "scheduling", "testbeds"},
+    {"bandit", "fitting", "journal", "results", "simulation"},
+    {"callbacks", "delegation", "notices", "progress", "reports"},
+    {"session"},
+    {"search"},
+    {"plots"},
+    {"comparison"},
+]
+LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+MODULES = sorted(set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"})
+
+
+def imported_parts(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("banditune."):
+            yield node.module.split(".")[1]
+
+
+def test_no_module_imports_from_a_later_layer():
+    upward = [
+        (str(path.relative_to(PACKAGE)), part)
+        for path in MODULES
+        for part in imported_parts(path)
+        if LEVEL[part] > LEVEL[path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
+    ]
+    assert upward == []
+
+
+@pytest.mark.parametrize(
+    ("module", "unwanted"),
+    [
+        ("banditune.bandit", ["sklearn"]),
+        ("banditune.scheduling.planner", ["sklearn"]),
+        ("banditune.search", ["optuna", "matplotlib"]),
+    ],
+)
+def test_heavy_libraries_are_loaded_only_when_needed(module, unwanted):
+    script = f"import sys, {module}; print([m for m in {unwanted} if m in sys.modules])"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
