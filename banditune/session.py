@@ -103,7 +103,8 @@ def new_ledger(problem: Problem) -> Ledger:
 
     folds = problem.folds
     columns = getattr(folds.X, "shape", ())[1:] or (np.size(folds.take(np.arange(1))),)
-    shape = Shape(folds.train_size, max(columns[0], 1), folds.classify)
+    classes = int(folds.classes.max()) + 1 if folds.classify else 0
+    shape = Shape(folds.train_size, max(columns[0], 1), classes)
     return Ledger([region(branch) for branch in problem.branches], folds.order)
 
 

@@ -10,8 +10,6 @@ Those arms earned their later folds by a good start, so the drift also corrects 
 """
 
 import math
-from bisect import insort
-from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +19,9 @@ Floats = NDArray[np.float64]
 
 # How many of the best arms measure each step: enough for a variance, few enough to be alike.
 WITNESSES = 10
+# While witnesses are few, some are bad arms. One that is further behind the best than this many
+# times the spread between folds counts less, with the square of its gap.
+NEAR = 3.0
 # Until arms have been compared, σ is taken as this share of the spread between folds, which
 # counts for one observation.
 PRIOR_NOISE = 0.5
@@ -45,30 +46,27 @@ class Drift:
 
     def __init__(self, n_folds: int, n_rows: int, least_noise: float) -> None:
         self._least_noise = least_noise
-        self._witnesses: dict[tuple[int, int], list[tuple[float, float, Hashable]]] = {}
-        # The count, mean and sum of squares of each step.
-        self._moments = np.zeros((3, n_rows, n_folds))
+        # For each group and step, the witnesses' running means after it, their steps and ladders.
+        self._levels = np.full((n_rows, n_folds, WITNESSES), -np.inf)
+        self._steps = np.zeros(self._levels.shape)
+        self._ladders = np.full(self._levels.shape, -1)
         steps = np.arange(n_folds)
         self._step_variance = 1 / np.maximum(steps * (steps + 1), 1)
         self._outlook: Outlook | None = None
 
-    def add(self, row: int, step: int, before: float, after: float, ladder: Hashable) -> None:
+    def add(self, row: int, step: int, before: float, after: float, ladder: int) -> None:
         """Take one arm's running mean on `step` folds, and on one more."""
-        entry = after, after - before, ladder
         for key in (POOLED, step), (row, step):
-            best = self._witnesses.setdefault(key, [])
+            levels, steps, ladders = self._levels[key], self._steps[key], self._ladders[key]
+            place = levels.argmin()
+            if after <= levels[place]:
+                continue
             # Twins, such as two depth limits that no tree reaches, would make σ look like zero.
-            twin = next((old for old in best if old[2] == ladder or old[:2] == entry[:2]), None)
-            rival = twin or (best[0] if len(best) == WITNESSES else None)
-            if rival:
-                if rival[0] >= after:
-                    continue
-                best.remove(rival)
-            insort(best, entry, key=lambda witness: witness[0])
-            mean = sum(witness[1] for witness in best) / len(best)
-            squares = sum((witness[1] - mean) ** 2 for witness in best) / self._step_variance[step]
-            self._moments[:, *key] = len(best), mean, squares
-            self._outlook = None
+            twins = (ladders == ladder) | ((levels == after) & (steps == after - before))
+            place = twins.argmax() if twins.any() else place
+            if after > levels[place]:
+                levels[place], steps[place], ladders[place] = after, after - before, ladder
+                self._outlook = None
 
     @property
     def outlook(self) -> Outlook:
@@ -77,13 +75,28 @@ class Drift:
             self._outlook = self._summarise()
         return self._outlook
 
+    def _moments(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Return each step's weighted count, mean and sum of squares; each row's fold variance."""
+        present = self._levels > -np.inf
+        best = self._levels.argmax(axis=2)[..., None]
+        best_steps = np.take_along_axis(self._steps, best, axis=2)[..., 0]
+        known = np.maximum(present[..., 0].sum(axis=1), 1)
+        between_folds = (best_steps**2 / self._step_variance).sum(axis=1) / known
+        levels = np.where(present, self._levels, 0)
+        gaps = np.take_along_axis(levels, best, axis=2) - levels
+        reach = (NEAR**2 * between_folds + self._least_noise**2)[:, None, None]
+        weights = present * reach / np.maximum(gaps**2, reach)
+        count = weights.sum(axis=2)
+        mean = (weights * self._steps).sum(axis=2) / np.maximum(count, 1)
+        squares = (weights * (self._steps - mean[..., None]) ** 2).sum(axis=2)
+        return count, mean, squares / self._step_variance, between_folds
+
     def _summarise(self) -> Outlook:
-        count, mean, squares = self._moments
+        count, mean, squares, between_folds = self._moments()
         freedom = np.maximum(count - 1, 0)
-        evidence = int(freedom[POOLED].sum())
-        known = max(np.count_nonzero(count[POOLED]), 1)
-        between_folds = (mean[POOLED] ** 2 / self._step_variance).sum() / known
-        pooled = (squares[POOLED].sum() + PRIOR_NOISE**2 * between_folds) / (evidence + 1)
+        evidence = int(np.count_nonzero(self._levels[POOLED, :, 1:] > -np.inf))
+        prior = PRIOR_NOISE**2 * between_folds[POOLED]
+        pooled = (squares[POOLED].sum() + prior) / (freedom[POOLED].sum() + 1)
         noise = max(math.sqrt(pooled), self._least_noise)
 
         def pull(own_squares: Floats, own_freedom: Floats) -> Floats:

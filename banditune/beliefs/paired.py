@@ -1,7 +1,6 @@
 """What is known of each arm's mean over K folds that all arms share."""
 
 import math
-from collections.abc import Hashable
 from itertools import accumulate
 
 import numpy as np
@@ -31,13 +30,13 @@ class PairedFolds:
     def __init__(self, n_folds: int, n_groups: int = 1) -> None:
         self.n_folds, self.unit, self._n_rows = n_folds, 0.0, n_groups + 1
         self._running, self._cell, self._trace = Column(float), Column(np.intp), Column(np.int64)
-        self._arms: list[tuple[int, Hashable]] = []
+        self._arms: list[tuple[int, int]] = []
         self._values: list[list[float]] = []
         self._finished: list[tuple[int, int]] = []
         self._drifts = {0: Drift(n_folds, self._n_rows, RESOLUTION)}
         self._outlooks: list[Outlook] = []
 
-    def add_arm(self, group: int, ladder: Hashable) -> None:
+    def add_arm(self, group: int, ladder: int) -> None:
         """Add an unplayed arm. Arms of one `ladder` are so alike that they count as one witness."""
         self._running.append(-math.inf)
         self._cell.append((group + 1) * (self.n_folds + 1))

@@ -9,6 +9,8 @@ from banditune.space.dimensions import Floats
 ROOM = 0.5
 # A branch's share halves after this many ladders a parameter without a new best.
 STALE_AFTER = 2.5
+# The leading branch gets this many times the share of one that is level with it.
+LEADER_PROMISE = 2.0
 # However far behind, a branch keeps this much of its share, so that none is starved.
 MIN_PROMISE = 0.02
 
@@ -38,6 +40,7 @@ def shares(ledger: Ledger, stand_ins: Floats) -> Floats:
         gaps = best.max() - best[scored]
         room = ROOM * typical_gap(gaps) / np.sqrt(1 + tried / parameters)[scored]
         promise[scored] = 1 / (1 + (gaps / (room + ledger.belief.noise / 2)) ** 2)
+        promise[best.argmax()] = LEADER_PROMISE
     freshness = 1 / (1 + (since_best / (STALE_AFTER * parameters)) ** 2)
     return parameters * np.maximum(promise, MIN_PROMISE) * freshness
 

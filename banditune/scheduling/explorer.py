@@ -61,6 +61,14 @@ class Explorer:
                 return self._probe(branch) or self._proposer(branch).first()
         return None
 
+    def grow(self, leader: int, dearest: float) -> Fit | None:
+        """Return a larger fit of a new leader, if finishing it at its size would be wasted."""
+        ledger = self._ledger
+        branch = int(ledger.branch.values[leader])
+        if ledger.claimed.values[leader] > 1 or not self._open[branch]:
+            return None
+        return self._proposer(branch).grow(dearest)
+
     def propose(self, rng: np.random.Generator, dearest: float) -> Fit | None:
         """Return the first fit of a new arm that should take at most `dearest` seconds."""
         ledger = self._ledger

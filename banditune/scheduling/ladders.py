@@ -14,7 +14,7 @@ HEADROOM = 1.2
 # A ladder whose largest size is its best is taken to peak this much further on.
 UNSEEN_PEAK = 1.3
 # The best ladder, if still rising at its top, is fitted again larger by a factor in this range.
-MIN_GROWTH, MAX_GROWTH = 1.15, 2.5
+MIN_GROWTH, MAX_GROWTH = 1.15, 3.0
 # One fold's taste for size is too often its own, so a slight rise must show on this many.
 SURE_FOLDS = 3
 
@@ -44,7 +44,7 @@ class Ladders:
         ledger, top = self._ledger, evidence.top[0]
         is_sure = ledger.played.values[top] >= min(SURE_FOLDS, ledger.n_folds)
         is_rising = evidence.best[0] == top and evidence.score[0] > -np.inf
-        if not (is_rising and (is_sure or evidence.gain[0] > ledger.belief.noise)):
+        if not (is_rising and (is_sure or evidence.gain[0] > ledger.belief.noise / 2)):
             return None
         size = ledger.size.values[top]
         affordable = dearest / max(ledger.cost.values[top], 1e-9)

@@ -16,6 +16,8 @@ from banditune.space.region import Region
 # A fit that was cut short is taken to need this many times as long as it was given.
 CUT_FACTOR = 2.0
 UNSTARTED = -1
+# Branches past this many share a group, which bounds the work of updating the belief.
+MAX_GROUPS = 16
 
 
 class Ledger:
@@ -43,7 +45,7 @@ class Ledger:
         self.regions, self.order, self.n_folds = regions, order, len(order)
         # Fixed arms share one group: each alone could say nothing about its folds.
         varied = np.array([region.size > 1 for region in regions])
-        self.groups: list[int] = (np.cumsum(varied) * varied).tolist()
+        self.groups: list[int] = (np.minimum(np.cumsum(varied), MAX_GROUPS) * varied).tolist()
         self.belief = self._new_belief()
         self.points: list[Point] = []
         self.scores: list[dict[int, Score]] = []

@@ -120,6 +120,8 @@ class Planner:
         elif not fit and ledger.n_fits + ledger.n_in_flight >= WARM_UP_FITS:
             if race.leader is not None and budget.is_cheap(race.leader):
                 fit = self.rescue()
+            if race.leader is not None and ledger.finished:
+                fit = self._explorer.grow(race.leader, budget.dearest_new_arm)
             fit = fit or race.choose(self._policy, OPEN_CHANCE, self._rng)
         return fit or self._explorer.propose(self._rng, budget.dearest_new_arm)
 

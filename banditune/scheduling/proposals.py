@@ -45,6 +45,14 @@ class Proposer:
         """Return the fit that opens the branch."""
         return self._fit(self._region.hints.starts[0], 0)
 
+    def grow(self, dearest: float) -> Fit | None:
+        """Return a larger fit of the best ladder, if that is worth one."""
+        if not self._ladders:
+            return None
+        evidence = gather(self._ledger, self._branch, self._ladders.largest)
+        point = self._ladders.grow(evidence, dearest)
+        return self._fit(point, evidence.total) if point else None
+
     def propose(self, rng: np.random.Generator, dearest: float) -> Fit | None:
         """Return the branch's next fit, of at most `dearest` seconds; None if it has none."""
         ledger, region, ladders = self._ledger, self._region, self._ladders

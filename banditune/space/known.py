@@ -17,7 +17,13 @@ class Shape:
 
     rows: int
     columns: int
-    classify: bool
+    # Zero for a regression.
+    classes: int
+
+    @property
+    def plenty(self) -> float:
+        """From 0 to 1, how near each class comes to having enough rows to be smoothed over."""
+        return min(self.rows / max(self.classes, 1) / 200, 1)
 
 
 @dataclass(frozen=True)
@@ -54,12 +60,16 @@ def _boosting(shape: Shape) -> list[dict[str, Any]]:
     """A middling setting, then one for noisy data and one for clean data."""
     leaves = min(max(0.25 * shape.rows**0.5, 4), 40)
     columns = min(max(3.3 * shape.columns**-0.5, 0.2), 0.8)
-    leaf_rows = min(18 if shape.classify else max(shape.rows / 100, 7), 20, shape.rows / 8)
-    rounds = 70 if shape.classify else 140
+    leaf_rows = min(18 if shape.classes else max(shape.rows / 100, 7), 20, shape.rows / 8)
+    # A penalty competes with a leaf's curvature, which is tiny when a class has few rows.
+    penalty = max(shape.plenty**2, 0.02)
+    rounds = 70 if shape.classes else 140
     return [
-        _tree_booster(rounds, 0.15, leaves, leaf_rows, columns, 1.0),
-        _tree_booster(rounds, 0.12, max(leaves / 2.5, 3), min(shape.rows / 6, 65), columns, 4.0),
-        _tree_booster(rounds, 0.08, 2.2 * leaves, 0.6 * leaf_rows, 0.8 * columns, 4.0),
+        _tree_booster(rounds, 0.15, leaves, leaf_rows, columns, penalty),
+        _tree_booster(
+            rounds, 0.12, max(leaves / 2.5, 3), min(shape.rows / 6, 65), columns, 4 * penalty
+        ),
+        _tree_booster(rounds, 0.08, 2.2 * leaves, 0.6 * leaf_rows, 0.8 * columns, 4 * penalty),
     ]
 
 
@@ -68,13 +78,17 @@ def _forest(shape: Shape) -> list[dict[str, Any]]:
     common = unlimited | {"n_estimators": 40, "max_samples": 0.8, "ccp_alpha": 0.0}
     return [
         common | {"max_features": 0.35, "min_samples_leaf": 3},
-        common | {"max_features": 0.6, "min_samples_leaf": 8 if shape.classify else 1},
+        common
+        | {
+            "max_features": 0.6,
+            "min_samples_leaf": 1 + round(7 * shape.plenty) if shape.classes else 1,
+        },
     ]
 
 
 def _network(shape: Shape) -> list[dict[str, Any]]:
     common = {"hidden_layer_sizes": (64,), "activation": "relu", "solver": "adam"}
-    penalty = min(300 / shape.rows, 1.0)
+    penalty = min(300 / shape.rows, 1.0) * shape.plenty
     return [
         common | {"alpha": penalty, "learning_rate_init": 0.01},
         common | {"alpha": penalty * 8, "learning_rate_init": 0.004},
@@ -108,7 +122,7 @@ _KNOWLEDGE = {
     "DecisionTree": Knowledge(_fixed({"max_depth": 8, "min_samples_leaf": 10})),
     "KNeighbors": Knowledge(
         lambda shape: [
-            {"n_neighbors": round(shape.rows**0.5) if shape.classify else 8, "weights": "distance"}
+            {"n_neighbors": round(shape.rows**0.5) if shape.classes else 8, "weights": "distance"}
         ]
     ),
     "SV": Knowledge(
