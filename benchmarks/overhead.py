@@ -46,8 +46,8 @@ def proposals():
     history = pd.DataFrame(search.history_)
     pause = history["elapsed"].diff() - history["fit_time"]
     for first in (0, 2000):
-        during = history["arm"].cummax().between(first, first + 499)
-        print(f"arms {first} to {first + 500}: {pause[during].mean() * 1e3:.2f} ms between fits")
+        during = history["arm"].cummax().between(first, first + 399)
+        print(f"arms {first} to {first + 400}: {pause[during].mean() * 1e3:.2f} ms between fits")
     return search
 
 

@@ -9,14 +9,13 @@ from banditune.space.dimensions import Floats, Point
 
 # Neighbouring sizes differ by this factor: the peak is flat, and scoring a size is not free.
 RUNG_RATIO, MAX_RUNGS = 1.55, 8
-# A boosting model is fitted this much larger than its expected best size, to see the peak.
-HEADROOM = 1.2
-# A ladder whose largest size is its best is taken to peak this much further on.
+# A ladder that is still rising at its largest size is taken to peak this much further on.
 UNSEEN_PEAK = 1.3
 # The best ladder, if still rising at its top, is fitted again larger by a factor in this range.
-MIN_GROWTH, MAX_GROWTH = 1.15, 3.0
-# One fold's taste for size is too often its own, so a slight rise must show on this many.
-SURE_FOLDS = 3
+MIN_GROWTH, MAX_GROWTH = 1.15, 2.5
+# Rises, in units of σ. One fold's taste for size is too often its own, so a slight one must show
+# on this many. Until a finished arm has shown σ, a rise is measured against the score itself.
+SLIGHT_GAIN, MARKED_GAIN, SURE_FOLDS, UNSCALED_GAIN = 0.1, 0.5, 3, 0.02
 
 
 class Ladders:
@@ -42,9 +41,7 @@ class Ladders:
     def grow(self, evidence: Evidence, dearest: float) -> Point | None:
         """Return the best ladder at a larger size, if it is still rising and there is time."""
         ledger, top = self._ledger, evidence.top[0]
-        is_sure = ledger.played.values[top] >= min(SURE_FOLDS, ledger.n_folds)
-        is_rising = evidence.best[0] == top and evidence.score[0] > -np.inf
-        if not (is_rising and (is_sure or evidence.gain[0] > ledger.belief.noise / 2)):
+        if not evidence.gain[0] > self._least_gain(evidence):
             return None
         size = ledger.size.values[top]
         affordable = dearest / max(ledger.cost.values[top], 1e-9)
@@ -52,6 +49,13 @@ class Ladders:
         point = self._with_size(ledger.points[top], code)
         in_range = MIN_GROWTH < self._region.size_of(point) / size <= 1.05 * affordable
         return point if in_range and not ledger.is_tried(self._branch, point) else None
+
+    def _least_gain(self, evidence: Evidence) -> float:
+        ledger = self._ledger
+        if not ledger.finished:
+            return UNSCALED_GAIN * abs(evidence.score[0])
+        is_sure = ledger.played.values[evidence.top[0]] >= min(SURE_FOLDS, ledger.n_folds)
+        return ledger.belief.noise * (SLIGHT_GAIN if is_sure else MARKED_GAIN)
 
     def size_candidates(self, evidence: Evidence, seen: Batch, new: Batch) -> Floats:
         """Write each candidate's size into its codes; return a discount for those it cramps."""
@@ -61,11 +65,12 @@ class Ladders:
             new.codes[:, self._axis] = hints.starts[0][self._axis]
             return np.ones(len(new.codes))
         # Size times rate at the peak changes slowly across a region, so that is what is predicted.
-        beyond = np.where(evidence.best == evidence.top, UNSEEN_PEAK, 1)
+        rising = evidence.gain > SLIGHT_GAIN * self._ledger.belief.noise
+        beyond = np.where(rising, UNSEEN_PEAK, 1)
         peak = np.log(self._ledger.size.values[evidence.best] * beyond) + self._log_rate(seen)
         best_first = scored / (1 + np.arange(len(scored)) / 3)
         wanted = np.exp(linear_trend(seen, peak, best_first, new) - self._log_rate(new))
-        new.codes[:, self._axis] = self._codes(HEADROOM * wanted)
+        new.codes[:, self._axis] = self._codes(wanted)
         # Stopping at half of the peak costs little, but sooner does.
         return np.minimum(2 * self.largest / wanted, 1) ** 2
 

@@ -18,7 +18,7 @@ MAX_LISTED = 10_000
 # ... and any other space gets this many fits, or enough to finish ten arms if that is more.
 DEFAULT_FITS, DEFAULT_FINISHES = 200, 10
 # The first few fits go to different starts, so that the first arm finished is the best of them.
-WARM_UP_FITS = 4
+WARM_UP_FITS = 3
 # Every so many decisions the planner starts afresh from the ledger and a new seed, so that a
 # resumed search need only think again from the last such point.
 EPOCH = 256

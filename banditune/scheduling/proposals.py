@@ -18,7 +18,7 @@ STEP_SIZES = np.array([0.07, 0.15, 0.35])
 SPREAD_OUT = 1.5
 # Improvement is divided by cost to this power: a full 1 would dwell on cheap, weak arms.
 # Without a clock cost is only a prior guess, and the cap counts fits, so it matters less.
-THRIFT, UNTIMED_THRIFT = 0.8, 0.2
+THRIFT, UNTIMED_THRIFT = 0.5, 0.2
 # Scores beyond this quantile of the gaps are squeezed, so that one disaster does not flatten the
 # rest. A lower one would turn the best arm into a spike, around which proposals only creep.
 SQUEEZE_FROM = 0.8

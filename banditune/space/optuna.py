@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from banditune.scheduling.records import Point
-from banditune.space.dimensions import Choice, Dimension, Range
+from banditune.space.dimensions import Choice, Dimension, Point, Range
 from banditune.space.families import Branch
 
 # The name of the Optuna parameter that picks the branch.
