@@ -23,7 +23,7 @@ def set_aside(folds: Folds, groups: Any, share: float, seed: int) -> tuple[Rows,
     """
     rows = np.arange(folds.n_rows)
     groups = None if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
-    if all(train.max() < test.min() for train, test in folds.splits):
+    if folds.follow_time:
         searched, held_out = _latest(folds, groups, share)
     elif groups is not None:
         splitter = GroupShuffleSplit(1, test_size=share, random_state=seed)

@@ -103,7 +103,7 @@ class Folds:
         """
         chosen = np.zeros(len(rows), bool)
         rng, classes = np.random.default_rng(0), self.classes[rows]
-        if self._follow_time:
+        if self.follow_time:
             chosen[np.argsort(rows)[-size:]] = True
         elif self.groups is not None:
             group = self._group_numbers[rows]
@@ -122,7 +122,7 @@ class Folds:
         """Split off a `sample` of `rows`, leaving every class in the rest; it may be empty."""
         kept = ~self.sample(rows, math.ceil(share * len(rows)), per_class=1)
         kept |= self._lacking(rows, kept)
-        if self._follow_time:
+        if self.follow_time:
             kept = rows <= rows[kept].max()
         return rows[kept], rows[~kept]
 
@@ -134,7 +134,7 @@ class Folds:
 
     @cached_property
     def _group_numbers(self) -> Rows:
-        if self.groups is None or self._follow_time:
+        if self.groups is None or self.follow_time:
             return np.arange(self.n_rows)
         return np.unique(np.ravel(self.groups), return_inverse=True)[1]
 
@@ -146,7 +146,8 @@ class Folds:
         return np.zeros(self.n_rows, np.intp)
 
     @cached_property
-    def _follow_time(self) -> bool:
+    def follow_time(self) -> bool:
+        """Whether every fold is tested on rows that come after its training rows."""
         return all(train.max() < test.min() for train, test in self.splits)
 
 

@@ -25,7 +25,7 @@ def axes(ax: "Axes | None" = None, *, height: float = HEIGHT) -> "Axes":
     try:
         from matplotlib.axes import Axes
     except ImportError as error:
-        raise ImportError("Plots need matplotlib: pip install 'banditune[plot]'.") from error
+        raise ImportError("Plots need matplotlib: pip install matplotlib.") from error
     if ax is None:
         from matplotlib import pyplot
 

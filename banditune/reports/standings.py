@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
+from banditune.beliefs.drift import WITNESSES
 from banditune.reports.tables import counted, shorten
 from banditune.space.dimensions import Floats
 
@@ -74,11 +75,22 @@ class Standings:
 
     @cached_property
     def running_means(self) -> Floats:
-        """Each arm's mean after 1, 2, ... folds, in the order of play; NaN once it has stopped."""
-        played = [pull["fold"] for pull in self.history]
-        scores = self.scores[:, list(dict.fromkeys([*played, *range(self.n_splits)]))]
+        """Each arm's mean after 1, 2, ... folds; NaN once it has stopped.
+
+        An arm that began on a later fold is shown as if it had met the folds in the first arm's
+        order, by how much easier the best finished arms found one fold than another.
+        """
+        played = np.array([pull["fold"] for pull in self.history] + [*range(self.n_splits)])
+        order = np.array(list(dict.fromkeys(played.tolist())))
+        starts = order.argsort()[played[self.first_pull]]
+        folds = order[(starts[:, None] + np.arange(self.n_splits)) % self.n_splits]
         # A time limit can cut one fold of an arm and spare a later one.
-        scores = np.take_along_axis(scores, np.isnan(scores).argsort(axis=1, kind="stable"), axis=1)
+        gaps_last = np.isnan(np.take_along_axis(self.scores, folds, axis=1)).argsort(kind="stable")
+        folds = np.take_along_axis(folds, gaps_last, axis=1)
+        scores = np.take_along_axis(self.scores, folds, axis=1)
+        if len(leaders := self.ranked[self.finished[self.ranked]][:WITNESSES]):
+            ease = self.scores[leaders].mean(axis=0)
+            scores = scores + (ease[order] - ease[folds])
         return scores.cumsum(axis=1) / np.arange(1, self.n_splits + 1)
 
     @cached_property

@@ -8,7 +8,9 @@ from optuna.distributions import FloatDistribution, IntDistribution
 from optuna.trial import TrialState
 from optuna.visualization import matplotlib as optuna_plots
 from scipy import stats
+from scipy.stats import uniform
 from scripted_arms import WINNER, Scripted, crowd, interrupted, race, run
+from sklearn.dummy import DummyRegressor
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import StandardScaler
 
@@ -38,6 +40,19 @@ def test_intermediate_values_are_running_means():
     (trial,) = race({"only": [1, 2, 6]}, n_splits=3).to_optuna().trials
     assert trial.intermediate_values == {1: 1, 2: 1.5, 3: 3}
     assert trial.datetime_start <= trial.datetime_complete
+
+
+def test_intermediate_values_do_not_depend_on_the_fold_that_an_arm_began_on():
+    def additive(model, X, y):
+        return model.quantile + X[0, 0]
+
+    model, X = DummyRegressor(), np.arange(4.0)[:, None]
+    search = BanditSearchCV(model, {"quantile": uniform()}, scoring=additive, cv=4, n_iter=30)
+    search.set_params(random_state=0).fit(X, X[:, 0])
+    first_folds = {pull["arm"]: pull["fold"] for pull in reversed(search.history_)}
+    assert len(set(first_folds.values())) > 1
+    for trial in search.to_optuna().trials:
+        assert trial.intermediate_values[1] == pytest.approx(trial.params["quantile"])
 
 
 def test_an_unfinished_arm_is_never_the_best_trial():
