@@ -42,7 +42,7 @@ def fixed_arms():
 def proposals():
     """Return a large search, having printed the time between fits early and late in it."""
     space = {"a": stats.uniform(), "b": stats.uniform()}
-    search = BanditSearchCV(Sleeper(), space, n_iter=2500, random_state=0).fit(X)
+    search = BanditSearchCV(Sleeper(), space, n_iter=3000, random_state=0).fit(X)
     history = pd.DataFrame(search.history_)
     pause = history["elapsed"].diff() - history["fit_time"]
     for first in (0, 2000):
@@ -63,7 +63,7 @@ def public_calls(search):
     for name, call in calls.items():
         call(small)
         few, many = seconds(call, small), seconds(call, search)
-        print(f"{name}: {few:.3f} s with 5 arms, {many:.3f} with 2,500")
+        print(f"{name}: {few:.3f} s with 5 arms, {many:.3f} with 3,000")
         plt.close("all")
     for rows in (100_000, 1_000_000):
         rng = np.random.default_rng(0)

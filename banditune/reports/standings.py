@@ -114,10 +114,13 @@ class Standings:
             for tail, (name, value) in zip(tails, params.items(), strict=True)
         ]
         for limit in range(max(width, SHORTEST_NAME), SHORTEST_NAME - 1, -1):
-            text = ", ".join(f"{shorten(name, limit)}={value}" for name, value in pairs)
-            if len(text) <= width:
+            parts = [f"{shorten(name, limit)}={value}" for name, value in pairs]
+            if len(", ".join(parts)) <= width:
                 break
-        return shorten(text, width)
+        # Whole parameters are left out, since a cut could join one's name to another's value.
+        while len(parts) > 2 and len(", ".join(parts)) > width:
+            parts[-2:] = ["…"]
+        return shorten(", ".join(parts), width)
 
     def describe(self, arm: int, width: int) -> str:
         """Return what tells an arm from the others, in at most `width` characters."""

@@ -24,7 +24,6 @@ PARTS = {
     "allocation": patch(
         "banditune.scheduling.explorer.shares", lambda ledger, promise: np.ones(len(promise))
     ),
-    "probes": patch("banditune.scheduling.explorer.MIN_ROWS", math.inf),
     "racing": patch(
         "banditune.scheduling.race.Race._has_chance", lambda race, chance: race._mean > -np.inf
     ),

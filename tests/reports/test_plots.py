@@ -131,7 +131,7 @@ def test_bad_input_is_explained(plot, monkeypatch):
     with pytest.raises(TypeError, match="one matplotlib Axes"):
         plot(search, ax=Figure())
     monkeypatch.setitem(sys.modules, "matplotlib.axes", None)
-    with pytest.raises(ImportError, match=r"banditune\[plot\]"):
+    with pytest.raises(ImportError, match="pip install matplotlib"):
         plot(search)
 
 
