@@ -20,3 +20,7 @@ def script(tmp_path):
     for process in processes:
         with process:
             process.kill()
+
+
+# A script that a test runs. Looking for doctests would import it, and so run it too.
+collect_ignore = ["fifty_kills.py"]
