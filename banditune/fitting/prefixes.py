@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any
 
+import cloudpickle
 from sklearn.pipeline import Pipeline
 
 # For each worker. Holds five folds of 100,000 rows by 100 columns, and is small beside the
@@ -82,7 +83,7 @@ class PrefixCache:
                 entry = self._entries[keys[depth - 1]][0]
         # Rows are copied going in and coming out, since any step may write to its input.
         fitted = () if not depth else entry.steps if lend else deepcopy(entry.steps)
-        data = deepcopy(entry.data) if depth else load()
+        data = _copy_rows(entry.data) if depth else load()
         for index in range(depth, len(steps)):
             data = _fit_transform(steps[index], *data)
             fitted = (*fitted, steps[index])
@@ -96,7 +97,7 @@ class PrefixCache:
         size = len(pickled or b"") + sum(memoryview(buffer).nbytes for buffer in buffers)
         if pickled is None or size > CACHE_BYTES // 2:
             return
-        entry = deepcopy(entry)
+        entry = _Entry(deepcopy(entry.steps), _copy_rows(entry.data))
         with self._lock:
             if key in self._entries:
                 return
@@ -104,6 +105,12 @@ class PrefixCache:
             while self._bytes > CACHE_BYTES:
                 self._bytes -= self._entries.popitem(last=False)[1][1]
             self._entries[key] = entry, size
+
+
+def _copy_rows(data: Data) -> Data:
+    """Unlike `deepcopy`, this keeps a frame's memory order, on which a score's last bits depend."""
+    copied: Data = pickle.loads(cloudpickle.dumps(data, protocol=5))
+    return copied
 
 
 def _keys(steps: list[Any], fold: Hashable) -> list[Hashable]:
