@@ -15,13 +15,12 @@ BAR = "{percentage:3.0f}% of budget |{bar}| {elapsed} spent, {remaining} left{po
 class Progress:
     """Shows the budget used, the time left and the leader; with `every_pull`, a line a pull."""
 
-    def __init__(
-        self, planner: Planner, arms: float, families: list[str], every_pull: bool
-    ) -> None:
+    def __init__(self, planner: Planner, families: list[str], every_pull: bool) -> None:
         budget, exhaustive = planner.budget, planner.exhaustive
         self._budget, self._ledger, self._families = budget, budget.ledger, families
         self._every_pull = every_pull
         ledger = self._ledger
+        arms = budget.most_arms
         raced = FITS_PER_ARM * arms + 2 * ledger.n_folds
         self._expected_fits = min(
             budget.fits, arms * ledger.n_folds, float("inf") if exhaustive else raced

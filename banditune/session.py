@@ -157,15 +157,14 @@ def open_session(
         if (callback := options.callback) is not None:
             # Only True stops: a callback may pass on, say, the count that `write` returned.
             loop.on_pull.append(lambda row: _is_true(callback(dict(row))))
-        arms = min(budget.arms, sum(region.size for region in ledger.regions))
         if options.verbose:
             from banditune.progress import Progress
 
             families = [branch.family for branch in problem.branches]
-            progress = stack.enter_context(Progress(planner, arms, families, options.verbose > 1))
+            progress = stack.enter_context(Progress(planner, families, options.verbose > 1))
             loop.on_pull.append(progress.on_pull)
             loop.on_wait.append(progress.refresh)
-        yield loop, min(planner.budget.fits, arms * ledger.n_folds)
+        yield loop, planner.budget.most_fits
 
 
 def _still_valid(records: list[Record], *, strict: bool) -> list[Record]:

@@ -13,9 +13,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from banditune.beliefs.protocol import Floats
 
 # How many of the best arms measure each step: enough for a variance, few enough to be alike.
 WITNESSES = 10

@@ -48,9 +48,17 @@ class Budget:
         """How many fits may be in flight when a decision is taken."""
         if self.is_timed:
             return math.inf
-        listed = sum(region.size for region in self.ledger.regions)
-        planned = min(self.fits, min(self.arms, listed) * self.ledger.n_folds)
-        return min(max(planned * WINDOW_SHARE // 1, MIN_WINDOW), MAX_WINDOW)
+        return min(max(self.most_fits * WINDOW_SHARE // 1, MIN_WINDOW), MAX_WINDOW)
+
+    @property
+    def most_arms(self) -> float:
+        """The most arms that the caps and the space allow."""
+        return min(self.arms, sum(region.size for region in self.ledger.regions))
+
+    @property
+    def most_fits(self) -> float:
+        """The most fits that the caps and the space allow."""
+        return min(self.fits, self.most_arms * self.ledger.n_folds)
 
     @property
     def fits_left(self) -> float:
