@@ -138,7 +138,9 @@ class Loop:
 
     def _ready(self) -> list[_Order]:
         waiting = self._open if self._budget.is_timed else [self._open[0]]
-        return [order for order in waiting if order.fit in self._arrived][:1]
+        ready = [order for order in waiting if order.fit in self._arrived]
+        # In the order of arrival, which is the journal's and so that of a resumed search.
+        return sorted(ready, key=lambda order: self._arrived[order.fit][0].elapsed)[:1]
 
     def _order(self, fit: Fit, *, on_plan: bool = True) -> None:
         order = _Order(fit, self._tickets if on_plan else OFF_PLAN, self._entered)
