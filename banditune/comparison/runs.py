@@ -70,7 +70,7 @@ class Contest:
             scoring=self.scoring,
             refit=False,
         )
-        return Evaluator(problem, share=False)
+        return Evaluator(problem, share=False, lean=False)
 
     def allows(self, seconds: float, fits: int) -> bool:
         """Whether a result that lands at this moment counts."""

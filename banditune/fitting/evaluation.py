@@ -2,6 +2,7 @@
 
 import math
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any
@@ -12,10 +13,12 @@ from sklearn.utils import get_tags
 from banditune.fitting.early_stopping import STOPPING_SHARE, Sample, can_stop, fit_until_stopped
 from banditune.fitting.ensembles import shrink
 from banditune.fitting.folds import Rows, copy_if_possible
+from banditune.fitting.lean import Trees, can_fit_lean, fit_lean
+from banditune.fitting.metrics import quick_score
 from banditune.fitting.prefixes import Data, PrefixCache, is_divisible
 from banditune.fitting.problem import Problem, fit_model
-from banditune.fitting.scoring import steering_metric
-from banditune.fitting.sizes import size_parameter
+from banditune.fitting.scoring import SINGLE, steering_metric
+from banditune.fitting.sizes import plain_ensemble, size_parameter
 from banditune.scheduling.records import Fit, Outcome, Score
 
 
@@ -40,16 +43,20 @@ class Evaluator:
     ----------
     share : bool
         Whether a pipeline's leading steps are reused between fits.
+    lean : bool
+        Whether fits and scores skip those steps of their libraries that cannot change a score.
     strict : bool
         Whether a failure is raised, rather than reported in the score.
     """
 
     problem: Problem
     share: bool = True
+    lean: bool = True
     strict: bool = False
     train_scores: bool = False
     _prefixes: PrefixCache = field(default_factory=PrefixCache)
     _size_names: dict[int, str | None] = field(default_factory=dict)
+    _plain: dict[int, bool] = field(default_factory=dict)
 
     def __call__(self, fit: Fit) -> Outcome:
         start = perf_counter()
@@ -72,7 +79,10 @@ class Evaluator:
 
         scores = [score(1.0)]
         for size, share in self._smaller_sizes(fit):
-            shrink(fitted.model, size, inspected=inspected)
+            if isinstance(fitted.model, Trees):
+                fitted.model.n_estimators = size
+            else:
+                shrink(fitted.model, size, inspected=inspected)
             scores.append(score(share))
             if fit.lazy and not scores[-1].value >= scores[-2].value:
                 break
@@ -138,12 +148,22 @@ class Evaluator:
             fitted.rounds = fit_until_stopped(
                 learner, Sample(X, y, params), stopping, problem.patience
             )
+        elif fitted.model is learner and self._may_be_lean(fit) and can_fit_lean(learner, X):
+            fitted.model = fit_lean(learner, X, y, params)
         elif learner is model:
             fit_model(model, X, y, params)
         else:
             # A pipeline hands on its `y` even if that is None.
             learner.fit(X, y, **params)
         return fitted
+
+    def _may_be_lean(self, fit: Fit) -> bool:
+        """Whether a branch ends in a plain ensemble, of which only predictions are wanted."""
+        if fit.branch not in self._plain:
+            branch = self.problem.branches[fit.branch]
+            unseen = self.lean and self._final_step_suffices(branch.family)
+            self._plain[fit.branch] = unseen and plain_ensemble(self.problem, branch) is not None
+        return self._plain[fit.branch]
 
     def _final_step_suffices(self, family: str) -> bool:
         """Whether a pipeline can be scored by its final step alone, on transformed test rows."""
@@ -177,4 +197,10 @@ class Evaluator:
         def load() -> Any:
             return folds.take(rows, fitted.columns) if X is None else X
 
-        return self.problem.scoring(fitted.model, load, folds.target(rows), params, strict=strict)
+        scoring, y = self.problem.scoring, folds.target(rows)
+        if self.lean and not params and isinstance(scoring.given, str | None):
+            # The scorer meets any failure again, and reports it in its own words.
+            with suppress(Exception):
+                if (score := quick_score(scoring.given, fitted.model, load, y)) is not None:
+                    return {SINGLE: score}, {}
+        return scoring(fitted.model, load, y, params, strict=strict)

@@ -1,4 +1,4 @@
-"""Decides whether one fit may score several sizes of a branch's ensemble."""
+"""Decides whether a branch's ensemble is plain enough for one fit to score several sizes."""
 
 from inspect import signature
 from numbers import Integral
@@ -6,7 +6,7 @@ from numbers import Integral
 from sklearn.pipeline import Pipeline
 
 from banditune.fitting.early_stopping import is_booster
-from banditune.fitting.ensembles import ensemble_of
+from banditune.fitting.ensembles import Ensemble, ensemble_of
 from banditune.fitting.folds import WEIGHTS
 from banditune.fitting.problem import Problem
 from banditune.space.dimensions import Choice, Dimension, Range
@@ -23,15 +23,19 @@ _HARMLESS_KEYWORDS = {
 
 def size_parameter(problem: Problem, branch: Branch) -> str | None:
     """Name the searched parameter, if any, whose smaller values can be read off one fit."""
-    if not branch.dimensions or any(
-        not name.endswith(WEIGHTS) for name in problem.fit_params[branch.family]
-    ):
+    if not (branch.dimensions and (ensemble := plain_ensemble(problem, branch))):
+        return None
+    name = final_step(branch.typical)[0] + ensemble.size
+    return name if _are_sizes(branch.dimensions.get(name)) else None
+
+
+def plain_ensemble(problem: Problem, branch: Branch) -> Ensemble | None:
+    """Return the ensemble that every arm ends in, if it simply adds member after member."""
+    if any(not name.endswith(WEIGHTS) for name in problem.fit_params[branch.family]):
         return None
     prefix, last = final_step(model := branch.typical)
     ensemble = ensemble_of(last)
-    if ensemble is None or not _are_sizes(branch.dimensions.get(prefix + ensemble.size)):
-        return None
-    if problem.patience is not None and is_booster(last):
+    if ensemble is None or (problem.patience is not None and is_booster(last)):
         return None
     while model is not last:
         if type(model) is not Pipeline:
@@ -52,7 +56,7 @@ def size_parameter(problem: Problem, branch: Branch) -> str | None:
         values = getattr(searched[name], "values", [...]) if name in searched else [params[name]]
         if any(value not in allowed for value in values):
             return None
-    return prefix + ensemble.size
+    return ensemble
 
 
 def _are_sizes(dimension: Dimension | None) -> bool:
