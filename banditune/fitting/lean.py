@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from banditune.fitting.ensembles import library_and_name
 
 
-class _Started(Exception):  # noqa: N818 (it is no error)
+class _Started(Exception):
     """Leaves LightGBM's `fit` once the booster has been set up."""
 
 
