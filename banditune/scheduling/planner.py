@@ -172,9 +172,9 @@ class Planner:
     def rescued(self) -> int | None:
         """The arm that `rescue` finishes: the leader or, when time is up, the quickest."""
         ledger, budget = self._ledger, self.budget
-        if self._chosen is None or ledger.failed.values[self._chosen] or budget.is_timed:
-            owed = ledger.n_folds - ledger.claimed.values
-            able = (ledger.played.values > 0) & ~ledger.failed.values & (owed <= budget.fits_left)
+        owed = ledger.n_folds - ledger.claimed.values
+        able = (ledger.played.values > 0) & ~ledger.failed.values & (owed <= budget.fits_left)
+        if self._chosen is None or not able[self._chosen] or budget.is_timed:
             self._chosen = Race(ledger, able & budget.affordable()).leader
             if self._chosen is None and able.any():
                 waits = (ledger.n_folds - ledger.played.values) * ledger.cost.values
