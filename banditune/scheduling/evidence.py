@@ -1,6 +1,6 @@
 """What the ledger says about one branch, in the form that a proposal needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,10 @@ class Evidence:
     ----------
     best, top : ndarray of int
         The ladder's best arm, and its largest.
+    codes : ndarray of shape (n_entries, n_axes)
+        The point of `top`.
+    seconds : ndarray
+        What a fit of `top` takes; NaN if unknown.
     score : ndarray
         The best arm's estimate, plus `gain`; −∞ if there is none.
     gain : ndarray
@@ -30,16 +34,21 @@ class Evidence:
         How each fold's luck enters the estimate, so that ``errors @ errors.T`` is their covariance.
     pending : ndarray of bool
         Whether the ladder has a fit in flight.
+    sampled : ndarray of bool
+        Whether the entry is a scout's, from a sample of the rows.
     total : int
         The number of ladders, those left out included.
     """
 
     best: NDArray[np.intp]
     top: NDArray[np.intp]
+    codes: Floats
+    seconds: Floats
     score: Floats
     gain: Floats
     errors: Floats
     pending: NDArray[np.bool_]
+    sampled: NDArray[np.bool_]
     total: int
 
 
@@ -67,8 +76,51 @@ def gather(ledger: Ledger, branch: int, largest: int | None) -> Evidence:
     order = np.argsort(-score, kind="stable")
     kept = order[(np.arange(len(order)) < BEST_KEPT) | (order >= len(order) - LATEST_KEPT)]
     best, top = best[kept], top[kept]
-    pending = (ledger.claimed.values[top] > ledger.played.values[top]) & ~ledger.failed.values[top]
-    return Evidence(best, top, score[kept], gain[kept], _errors(ledger, best), pending, len(order))
+    alive, seconds = ~ledger.failed.values[top], ledger.cost.values[top]
+    return Evidence(
+        best,
+        top,
+        codes=np.array([ledger.points[arm] for arm in top.tolist()]),
+        # A quick failure says nothing about the cost of a fit.
+        seconds=np.where(alive & (seconds > 0), seconds, np.nan),
+        score=score[kept],
+        gain=gain[kept],
+        errors=_errors(ledger, best),
+        pending=alive & (ledger.claimed.values[top] > ledger.played.values[top]),
+        sampled=np.zeros(len(top), bool),
+        total=len(order),
+    )
+
+
+def with_scouts(full: Evidence, scouts: Evidence) -> Evidence:
+    """Add the entries from a sample, levelled by the arms that were scored both ways.
+
+    A scout that failed is left out, since the sample may have been the cause.
+    """
+    scored = scouts.score > -np.inf
+    if not (full.total and scored.any()):
+        return full
+    same = (full.codes[:, None] == scouts.codes).all(axis=2)
+    here, there = np.nonzero(same & (full.score > -np.inf)[:, None] & scored)
+    if not len(here):
+        return full
+    levelled = replace(
+        scouts,
+        seconds=scouts.seconds * np.median(full.seconds[here] / scouts.seconds[there]),
+        score=scouts.score + (full.score[here] - scouts.score[there])[there.argmin()],
+        errors=np.zeros((len(scored), full.errors.shape[1])),
+        sampled=scored,
+    )
+    joined = {
+        field.name: np.concatenate(
+            [getattr(full, field.name), getattr(levelled, field.name)[scored]]
+        )
+        for field in fields(Evidence)
+        if field.name != "total"
+    }
+    order = np.argsort(-joined["score"], kind="stable")
+    total = full.total + int(scored.sum())
+    return Evidence(**{name: column[order] for name, column in joined.items()}, total=total)
 
 
 def _errors(ledger: Ledger, arms: NDArray[np.intp]) -> Floats:

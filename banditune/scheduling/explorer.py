@@ -12,6 +12,7 @@ from banditune.scheduling.budget import Budget
 from banditune.scheduling.probes import MIN_ROWS, Probes
 from banditune.scheduling.proposals import Proposer
 from banditune.scheduling.records import Fit
+from banditune.scheduling.scouts import Scouts
 
 # What proposing and dispatching a fit cost, which is more than the quickest fits do.
 OVERHEAD_SECONDS = 0.003
@@ -30,10 +31,10 @@ class Explorer:
         self._branches = branches
         self._unopened = deque(branches)
         self._sizes = np.array([region.size for region in self._ledger.regions])
-        # A probe costs a fit like any other, so it pays only when seconds are what is counted.
-        in_seconds = budget.is_timed and budget.fits == budget.arms == np.inf
-        probing = in_seconds and rows >= MIN_ROWS and len(branches) > 1
-        self._probes = Probes(self._ledger, rows) if probing else None
+        # A fit on a sample counts like any other, so it pays only when seconds are what is counted.
+        sampling = budget.is_timed and budget.fits == budget.arms == np.inf and rows >= MIN_ROWS
+        self._probes = Probes(self._ledger, rows) if sampling and len(branches) > 1 else None
+        self._scouts = Scouts(budget, branches, rows) if sampling and branches else None
         self.forget()
 
     def forget(self) -> None:
@@ -52,13 +53,13 @@ class Explorer:
             self._open &= tried < self._sizes
         return bool(self._open.any())
 
-    def opener(self) -> Fit | None:
+    def opener(self, rng: np.random.Generator) -> Fit | None:
         """Return the first fit of the next branch that has had none."""
         ledger = self._ledger
         while self._unopened:
             branch = self._unopened.popleft()
             if not (ledger.spent_seconds[branch] or ledger.in_flight[branch]):
-                return self._probe(branch) or self._proposer(branch).first()
+                return self._probe(branch) or self._new_fit(branch, rng, np.inf)
         return None
 
     def grow(self, leader: int, dearest: float) -> Fit | None:
@@ -75,28 +76,31 @@ class Explorer:
         prices = self._prices()
         for branch in np.argsort(prices, kind="stable")[: self._open.sum()].tolist():
             if self._probes is not None and not (ledger.branch.values == branch).any():
-                if ledger.in_flight[branch]:
+                if ledger.in_flight[branch] and self._probes.next_rows(branch):
                     continue
                 if self._probes.forecast(branch) > dearest:
                     self._open[branch], self.priced_out = False, True
                     continue
                 if fit := self._probe(branch):
                     return fit
-            # The matrices are tiny, and BLAS threads would only fight the workers for cores.
-            with _blas().limit(limits=1):
-                fit = self._proposer(branch).propose(rng, dearest)
-            if fit:
+            if fit := self._new_fit(branch, rng, dearest):
                 return fit
             self._open[branch] = False
             self.priced_out |= self._budget.is_timed
         return None
+
+    def _new_fit(self, branch: int, rng: np.random.Generator, dearest: float) -> Fit | None:
+        # The matrices are tiny, and BLAS threads would only fight the workers for cores.
+        with _blas().limit(limits=1):
+            scout = self._scouts and self._scouts.next(branch, rng, dearest)
+            return scout or self._proposer(branch).propose(rng, dearest)
 
     def last_resort(self, rng: np.random.Generator) -> Fit | None:
         """Return a full fit of any untried arm, however slow it promises to be."""
         self.forget()
         self._unopened.clear()
         cheapest_first = self._probes.forecast if self._probes else lambda branch: 0
-        self._probes = None
+        self._probes = self._scouts = None
         begun = set(self._ledger.branch.values[self._ledger.tried].tolist())
         if fresh := [branch for branch in self._branches if branch not in begun]:
             return self._proposer(min(fresh, key=cheapest_first)).first()
@@ -131,8 +135,8 @@ class Explorer:
 
     def _proposer(self, branch: int) -> Proposer:
         if branch not in self._proposers:
-            timed = self._budget.is_timed
+            timed, scouts = self._budget.is_timed, self._scouts and self._scouts.ledger_for(branch)
             self._proposers[branch] = Proposer(
-                self._ledger, branch, ladders=self._ladders, timed=timed
+                self._ledger, branch, ladders=self._ladders, timed=timed, scouts=scouts
             )
         return self._proposers[branch]

@@ -10,6 +10,8 @@ from banditune.space.region import Region
 
 # Two different categories are as far apart as this share of a whole range, times √2.
 CATEGORY_DISTANCE = 0.5
+# A sample of the rows is as far from all of them as this share of a range.
+SAMPLE_DISTANCE = 0.3
 # Keeps a trend flat until a few points have shown a slope across the unit cube.
 RIDGE = 0.1
 
@@ -26,6 +28,7 @@ class Encoder:
     """Makes features of every axis of a region but `skipped`.
 
     An ordered dimension gives its position, and any other list an indicator for each value.
+    If the branch is `scouted`, a last feature marks the scores from a sample of the rows.
 
     Attributes
     ----------
@@ -33,14 +36,17 @@ class Encoder:
         The axis behind each feature.
     """
 
-    def __init__(self, region: Region, skipped: int | None) -> None:
+    def __init__(self, region: Region, skipped: int | None, *, scouted: bool) -> None:
+        self._scouted = scouted
         self._dimensions = {a: d for a, d in enumerate(region.dimensions) if a != skipped}
         widths = [_encode(d, np.zeros(0)).shape[1] for d in self._dimensions.values()]
-        self.owners: NDArray[np.intp] = np.repeat(list(self._dimensions), widths).astype(np.intp)
+        owners = np.repeat([*self._dimensions, len(region.dimensions)], [*widths, scouted])
+        self.owners: NDArray[np.intp] = owners.astype(np.intp)
 
-    def __call__(self, codes: Floats) -> Batch:
+    def __call__(self, codes: Floats, sampled: NDArray[np.bool_] | bool = False) -> Batch:
         columns = [_encode(d, codes[:, axis]) for axis, d in self._dimensions.items()]
-        return Batch(codes, np.hstack([np.zeros((len(codes), 0)), *columns]))
+        marks = np.full((int(self._scouted), len(codes)), SAMPLE_DISTANCE * sampled).T
+        return Batch(codes, np.hstack([*columns, marks]))
 
 
 def _encode(dimension: Dimension, codes: Floats) -> Floats:

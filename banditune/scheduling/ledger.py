@@ -38,6 +38,8 @@ class Ledger:
         The seconds that its latest fit took, or would have taken alone.
     dropped : Column
         Whether its ladder went on to a further fold without it.
+    probes : dict
+        By branch, the fits on samples of the rows, which belong to no arm.
     spent_seconds, spent_fits : ndarray of shape (n_branches,)
     """
 
@@ -56,7 +58,7 @@ class Ledger:
         self.rows: dict[int, int] = {}
         self.history: list[dict[str, Any]] = []
         self.finished: list[int] = []
-        self.probes: dict[int, list[tuple[int, Outcome]]] = {}
+        self.probes: dict[int, list[tuple[Fit, Outcome]]] = {}
         self.spent_seconds = np.zeros(len(regions))
         self.spent_fits = np.zeros(len(regions), int)
         self.in_flight = np.zeros(len(regions), int)
@@ -164,7 +166,7 @@ class Ledger:
             self.n_fits += 1
             self.spent_fits[fit.branch] += 1
         if fit.rows is not None:
-            self.probes.setdefault(fit.branch, []).append((fit.rows, outcome))
+            self.probes.setdefault(fit.branch, []).append((fit, outcome))
             return []
         arms = self._arms_of(fit)
         self.n_setbacks += len(outcome.scores) < len(arms) and not fit.lazy

@@ -114,16 +114,21 @@ class Planner:
     def _search(self, race: Race) -> Fit | None:
         """Choose between a further fold and a new arm."""
         ledger, budget = self._ledger, self.budget
-        fit = self._explorer.opener()
+        fit = self._explorer.opener(self._rng)
         if not fit and budget.is_closing:
             fit = race.choose(self._policy, SETTLED_CHANCE, self._rng)
-        elif not fit and ledger.n_fits + ledger.n_in_flight >= WARM_UP_FITS:
+        elif not fit and self._is_warm():
             if race.leader is not None and budget.is_cheap(race.leader):
                 fit = self.rescue()
             if race.leader is not None and ledger.finished:
                 fit = self._explorer.grow(race.leader, budget.dearest_new_arm)
             fit = fit or race.choose(self._policy, OPEN_CHANCE, self._rng)
         return fit or self._explorer.propose(self._rng, budget.dearest_new_arm)
+
+    def _is_warm(self) -> bool:
+        ledger = self._ledger
+        sampled = sum(map(len, ledger.probes.values()))
+        return ledger.n_fits + ledger.n_in_flight - sampled >= WARM_UP_FITS
 
     def _in_play(self) -> NDArray[np.bool_]:
         """Mark all arms but the rungs that a ladder has left behind, unless they were listed."""

@@ -33,10 +33,10 @@ class Probes:
 
     def forecast(self, branch: int) -> float:
         """Return the seconds that a fit on all rows should take; at least that, after one probe."""
-        probes = [(rows, outcome.seconds) for rows, outcome in self._ledger.probes.get(branch, ())]
-        if len(probes) < 2:
-            return probes[0][1] if probes else 0.0
-        (few, quick), (more, slow) = probes[:2]
+        seconds = [outcome.seconds for _, outcome in self._ledger.probes.get(branch, [])[:2]]
+        if len(seconds) < 2:
+            return sum(seconds)
+        (few, more), (quick, slow) = self._rungs, seconds
         if slow > STEP * quick:
             power = min(math.log(slow / max(quick, 1e-9), STEP), MAX_POWER)
             return slow * (self._rows / more) ** power

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from banditune.scheduling.evidence import Evidence, gather
+from banditune.scheduling.evidence import Evidence, gather, with_scouts
 from banditune.scheduling.features import Batch, Encoder, linear_trend, log_values
 from banditune.scheduling.ladders import Ladders
 from banditune.scheduling.ledger import Ledger
@@ -27,23 +27,44 @@ FIRST_TUNING, RETUNE_GROWTH = 6, 1.6
 # If all arms began on one fold, proposals would be tuned to that fold. So after a few ladders,
 # which are best compared directly, each begins on the next of up to this many.
 ROTATE_AFTER, MAX_STARTS = 8, 5
+# Scores from a sample guide this many arms a parameter; after that the arms' own say enough.
+GUIDED = 5
 
 
 class Proposer:
-    """Proposes the untried arms of one branch; with `ladders`, several sizes to a fit."""
+    """Proposes the untried arms of one branch; with `ladders`, several sizes to a fit.
 
-    def __init__(self, ledger: Ledger, branch: int, *, ladders: bool, timed: bool) -> None:
-        self._ledger, self._branch, self._timed = ledger, branch, timed
+    `scouts` is the ledger of the branch's fits on a sample of the rows, if it has any.
+    """
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        branch: int,
+        *,
+        ladders: bool,
+        timed: bool,
+        scouts: Ledger | None = None,
+    ) -> None:
+        self._ledger, self._branch, self._timed, self._scouts = ledger, branch, timed, scouts
         self._region = ledger.regions[branch]
         axis = self._region.size_axis if ladders else None
         self._ladders = None if axis is None else Ladders(ledger, branch, axis)
-        self._encode = Encoder(self._region, axis)
+        self._encode = Encoder(self._region, axis, scouted=scouts is not None)
         self._surrogate = Surrogate(self._encode.owners)
         self._tuned_at = 0
 
     def first(self) -> Fit:
         """Return the fit that opens the branch."""
-        return self._fit(self._region.hints.starts[0], 0)
+        return self._fit(self._starts()[0], 0)
+
+    def _starts(self) -> list[Point]:
+        """List the best scout, and then the region's own starts."""
+        starts = self._region.hints.starts
+        if self._scouts is None:
+            return starts
+        scouts = gather(self._scouts, self._branch, None)
+        return [self._scouts.points[arm] for arm in scouts.best[scouts.score > -np.inf][:1]] + starts
 
     def grow(self, dearest: float) -> Fit | None:
         """Return a larger fit of the best ladder, if that is worth one."""
@@ -63,8 +84,11 @@ class Proposer:
             return self._fit(grown, evidence.total)
         if fit := self._second_opinion(evidence, dearest):
             return fit
-        seen = self._encode(np.array([ledger.points[arm] for arm in evidence.top]))
-        starts = [point for point in region.hints.starts if self._is_new(point)]
+        turn = evidence.total
+        if self._scouts is not None and turn < GUIDED * region.n_parameters:
+            evidence = with_scouts(evidence, gather(self._scouts, self._branch, None))
+        seen = self._encode(evidence.codes, evidence.sampled)
+        starts = [point for point in self._starts() if self._is_new(point)]
         new = self._encode(np.vstack([*starts, self._candidates(seen.codes[:PARENTS], rng)]))
         worth = self._promise(evidence, seen, new)
         if ladders:
@@ -74,11 +98,11 @@ class Proposer:
         worth[: len(starts)] = np.inf
         for index in np.argsort(-worth, kind="stable"):
             if cost[index] <= dearest and self._is_new(point := tuple(new.codes[index].tolist())):
-                return self._fit(point, evidence.total)
+                return self._fit(point, turn)
         # Sampling has found nothing new, so a finite region has few arms left.
         if region.size <= 100 * len(ledger.points) and cost.max() <= dearest:
             untried = (p for p in region.points() if not ledger.is_tried(self._branch, p))
-            return next((self._fit(point, evidence.total) for point in untried), None)
+            return next((self._fit(point, turn) for point in untried), None)
         return None
 
     def _is_new(self, point: Point) -> bool:
@@ -154,12 +178,10 @@ class Proposer:
             terms = (power * log_values(self._region, axis, batch.codes) for axis, power in powers)
             return sum(terms, np.zeros(len(batch.codes)))
 
-        seconds = self._ledger.cost.values[evidence.top]
-        # A quick failure says nothing about the cost of a fit.
-        known = (seconds > 0) & ~self._ledger.failed.values[evidence.top]
+        known = evidence.seconds > 0
         if not (self._timed and known.any()):
             # Only the ratios are known, so all are put below any limit.
             relative = prior(new)
             return np.exp(relative - relative.max()) * 1e-9
-        errors = np.log(np.where(known, seconds, 1)) - prior(seen)
+        errors = np.log(np.where(known, evidence.seconds, 1)) - prior(seen)
         return np.exp(prior(new) + linear_trend(seen, errors, known * 1.0, new))

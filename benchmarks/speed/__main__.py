@@ -9,7 +9,7 @@ from benchmarks.datasets import DATASETS, UNTUNED
 from benchmarks.speed.ablations import PARTS
 from benchmarks.speed.report import report
 from benchmarks.speed.runner import PEERS, Terms, run_missing
-from benchmarks.speed.tracks import LARGE, TRACKS
+from benchmarks.speed.tracks import LARGE, MAIN_TRACKS, TRACKS
 
 GROUPS = {"tuning": [name for name in DATASETS if name not in UNTUNED], "untuned": list(UNTUNED)}
 # Two sets of each task, which four strategies get through on all tracks in about 10 minutes.
@@ -19,7 +19,7 @@ QUICK = ["credit", "hpc", "hotel_rates", "concrete"]
 def parse():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     add = parser.add_argument
-    add("--tracks", nargs="+", choices=TRACKS, default=list(TRACKS))
+    add("--tracks", nargs="+", choices=TRACKS, default=MAIN_TRACKS)
     add("--sets", nargs="+", choices=[*DATASETS, *GROUPS], default=list(GROUPS), metavar="SET")
     add("--seeds", nargs="+", type=int, default=[0, 1, 2], help="large sets get only seed 0")
     add("--strategies", nargs="+", default=[*PEERS, "thompson"], help="peers, or as in compare()")
@@ -30,6 +30,7 @@ def parse():
     add("--n-jobs", type=int, default=1)
     add("--scoring", choices=["accuracy", "roc_auc"], help="leaves out the regression sets")
     add("--max-fits", type=int, help="a budget in fits, not in seconds")
+    add("--rows", type=int, help="the most training rows, in place of each track's own")
     add("--quick", action="store_true", help="four sets and one seed: about 10 minutes")
     add("--ready", action="store_true", help="only the cells that all the peers have finished")
     add("--report", action="store_true", help="run nothing; --strategies may name labels")
@@ -65,7 +66,8 @@ def list_cells(args):
 
 def main():
     args = parse()
-    cells, terms = list_cells(args), Terms(args.out, args.scoring, args.n_jobs, args.max_fits)
+    cells = list_cells(args)
+    terms = Terms(args.out, args.scoring, args.n_jobs, args.max_fits, args.rows)
     strategies = [name for name in args.strategies if name in terms.peers or name not in PEERS]
     if args.ready:
         cells = [cell for cell in cells if all(terms.path(cell, p).exists() for p in terms.peers)]

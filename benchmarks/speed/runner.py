@@ -32,10 +32,11 @@ class Terms:
     scoring: str | None = None
     n_jobs: int = 1
     max_fits: int | None = None
+    rows: int | None = None
 
     @property
     def folder(self):
-        parts = [self.scoring or "loss", f"jobs{self.n_jobs}"]
+        parts = [self.scoring or "loss", f"jobs{self.n_jobs}", *[f"rows{self.rows}"] * bool(self.rows)]
         return self.out / "-".join([*parts, f"fits{self.max_fits}" if self.max_fits else "timed"])
 
     @property
@@ -101,7 +102,7 @@ def held_out_scores(run, whole, unit, budget, fraction):
 
 
 def run_cell(cell, strategy, terms, fraction):
-    contest, whole = set_up(*cell, scoring=terms.scoring, n_jobs=terms.n_jobs)
+    contest, whole = set_up(*cell, scoring=terms.scoring, n_jobs=terms.n_jobs, rows=terms.rows)
     contest, budget = limit(contest, cell, strategy, terms, fraction)
     warm_up(strategy, contest)
     cpu, wall = cpu_seconds(), time.perf_counter()

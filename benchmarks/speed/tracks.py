@@ -14,6 +14,7 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 from sklearn.impute import SimpleImputer
+from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -23,12 +24,16 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler,
 
 from banditune.comparison.runs import Contest
 from benchmarks.datasets import DATASETS, TEST_SHARE
+from benchmarks.speed.opaque import OpaqueClassifier, OpaqueRegressor
 
 TRACKS = {
     "a": "five model families",
     "b": "LightGBM with six parameters",
     "c": "a pipeline on raw frames",
+    "d": "a booster that the search knows nothing about",
+    "e": "a kernel approximation before a linear model",
 }
+MAIN_TRACKS = ["a", "b", "c"]
 N_SPLITS = 5
 # Training rows. Boosting grows a tree for each of leaf's 32 classes, so it gets fewer.
 ROWS = 1000
@@ -107,6 +112,29 @@ def one_model(X, regression, seed):
     return {"lightgbm": (lightgbm(regression, seed), space)}
 
 
+def unknown_model(X, regression, seed):
+    space = {
+        "rounds": log_int(10, 400),
+        "rate": loguniform(0.01, 0.5),
+        "leaves": log_int(4, 64),
+        "leaf_rows": log_int(5, 100),
+        "columns": uniform(0.3, 0.7),
+    }
+    return {"opaque": ((OpaqueRegressor if regression else OpaqueClassifier)(seed=seed), space)}
+
+
+def kernel_model(X, regression, seed):
+    linear, strength = (Ridge(), "alpha") if regression else (LogisticRegression(), "C")
+    model = scaled(linear)
+    model.steps.insert(1, ("kernel", Nystroem(random_state=seed)))
+    space = {
+        "kernel__gamma": loguniform(1e-4, 1),
+        "kernel__n_components": log_int(30, 300),
+        f"model__{strength}": loguniform(1e-3, 1e3),
+    }
+    return {"kernel": (model, space)}
+
+
 def columns(X):
     """Return the names of the numeric columns, and of the others with few and many levels."""
     numbers = list(X.select_dtypes("number"))
@@ -177,14 +205,14 @@ def as_loss(score, scoring):
     return -score if scoring.startswith("neg_") else 1 - score
 
 
-def set_up(track, name, seed, scoring=None, n_jobs=1):
+def set_up(track, name, seed, scoring=None, n_jobs=1, rows=None):
     """Return a cell's contest, as yet with no budget, and its twin for held-out scores."""
     data = DATASETS[name]
     X, y = data.load()
     y = y.to_numpy(float) if data.is_regression else np.unique(y, return_inverse=True)[1]
     size = int(len(y) * (1 - TEST_SHARE))
-    if not (track == "c" and name in LARGE):
-        size = min(size, FEWER_ROWS.get(name, ROWS))
+    if rows or not (track == "c" and name in LARGE):
+        size = min(size, rows or FEWER_ROWS.get(name, ROWS))
     classes = None if data.is_regression else y
     train, held_out = train_test_split(
         np.arange(len(y)), train_size=size, stratify=classes, random_state=seed
@@ -196,8 +224,8 @@ def set_up(track, name, seed, scoring=None, n_jobs=1):
         X_train = X[train]
     splitter = KFold if data.is_regression else StratifiedKFold
     splits = list(splitter(N_SPLITS, shuffle=True, random_state=seed).split(X_train, y[train]))
-    families = {"a": five_families, "b": one_model, "c": pipeline}[track]
-    estimators = families(X_train, data.is_regression, seed)
+    builders = five_families, one_model, pipeline, unknown_model, kernel_model
+    estimators = dict(zip(TRACKS, builders, strict=True))[track](X_train, data.is_regression, seed)
     scorer = scorer_name(data, scoring)
     contest = Contest(estimators, None, X_train, y[train], splits, scorer, n_jobs=n_jobs, seed=seed)
     return contest, replace(contest, X=X, y=y, splits=[(train, held_out)])
