@@ -120,7 +120,7 @@ class Budget:
         ledger = self.ledger
         owed = ledger.n_folds - (1 if arm is None else int(ledger.claimed.values[arm]))
         limit = max(self.seconds_left / (1 + self._rounds(owed)), RESTART_SECONDS)
-        if ledger.finished or not self.is_timed:
+        if ledger.finished:
             return limit
         if len(ledger.regions) == 1 and ledger.regions[0].size == 1:
             return math.inf

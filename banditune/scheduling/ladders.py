@@ -10,7 +10,7 @@ from banditune.space.dimensions import Floats, Point
 # Neighbouring sizes differ by this factor: the peak is flat, and scoring a size is not free.
 RUNG_RATIO, MAX_RUNGS = 1.55, 8
 # A ladder that is still rising at its largest size is taken to peak this much further on.
-UNSEEN_PEAK = 1.3
+UNSEEN_PEAK = 1.7
 # The best ladder, if still rising at its top, is fitted again larger by a factor in this range.
 MIN_GROWTH, MAX_GROWTH = 1.15, 2.5
 # Rises, in units of σ. One fold's taste for size is too often its own, so a slight one must show

@@ -11,17 +11,21 @@ from banditune.scheduling.surrogate import Surrogate
 from banditune.space.dimensions import Floats, Point
 
 CANDIDATES = 128
-# Most candidates are steps of about three parameters from the best arms; the rest lie anywhere.
-LOCAL_CANDIDATES, PARENTS, PARAMETERS_A_STEP = 96, 3, 3
-STEP_SIZES = np.array([0.07, 0.15, 0.35])
+# Most candidates are steps of a few parameters from the best arms; the rest lie anywhere.
+LOCAL_CANDIDATES, PARENTS, PARAMETERS_A_STEP = 96, 3, 4.5
+STEP_SIZES = np.array([0.12, 0.22, 0.4])
+# This many starts are tried whatever they promise. Any others compete with the candidates.
+SURE_STARTS = 2
 # With no known good start, this many arms a parameter are first spread over the region.
 SPREAD_OUT = 1.5
-# Improvement is divided by cost to this power: a full 1 would dwell on cheap, weak arms.
+# Improvement is divided by cost to this power.
 # Without a clock cost is only a prior guess, and the cap counts fits, so it matters less.
-THRIFT, UNTIMED_THRIFT = 0.5, 0.2
+THRIFT, UNTIMED_THRIFT = 1.0, 0.2
 # Scores beyond this quantile of the gaps are squeezed, so that one disaster does not flatten the
 # rest. A lower one would turn the best arm into a spike, around which proposals only creep.
 SQUEEZE_FROM = 0.8
+# The arms tried crowd together, so their scores show only this much of a region's spread.
+SEEN_SPREAD = 0.6
 # Length scales are tuned at this many ladders, and whenever these have grown by this factor.
 FIRST_TUNING, RETUNE_GROWTH = 6, 1.6
 # If all arms began on one fold, proposals would be tuned to that fold. So after a few ladders,
@@ -95,7 +99,7 @@ class Proposer:
             worth *= ladders.size_candidates(evidence, seen, new)
         cost = self._cost(evidence, seen, new)
         worth /= cost ** (THRIFT if self._timed else UNTIMED_THRIFT)
-        worth[: len(starts)] = np.inf
+        worth[: len(starts) if turn < SURE_STARTS else 0] = np.inf
         for index in np.argsort(-worth, kind="stable"):
             if cost[index] <= dearest and self._is_new(point := tuple(new.codes[index].tolist())):
                 return self._fit(point, turn)
@@ -151,8 +155,8 @@ class Proposer:
         opening = 0 if self._region.hints.trusted else SPREAD_OUT * self._region.n_parameters
         if evidence.total <= opening or not (scored.any() and X.shape[1]):
             novelty = ((new.features[:, None] - X) ** 2).sum(axis=2).min(axis=1)
-            # Otherwise the furthest point would always be a corner.
-            return novelty * np.exp(-4 * ((new.features - 0.5) ** 2).max(axis=1, initial=0))
+            # Otherwise the furthest point would always be a corner, and the cheapest one at that.
+            return novelty**2 * np.exp(-12 * ((new.features - 0.5) ** 2).max(axis=1, initial=0))
         gaps = evidence.score[0] - evidence.score[scored]
         unit = max(gaps[int(len(gaps) * SQUEEZE_FROM)], self._ledger.belief.noise / 2)
         squeezed = -np.arcsinh(gaps / unit)
@@ -162,7 +166,7 @@ class Proposer:
         slope = np.zeros(len(y))
         slope[scored] = 1 / np.hypot(unit, gaps)
         # Standardised, but a few near-equal scores must not be blown up into a pattern.
-        width = max(y.std(), 0.3)
+        width = max(y.std(), 0.3) / SEEN_SPREAD
         y, errors = (y - y.mean()) / width, evidence.errors * (slope / width)[:, None]
         covariance = errors @ errors.T
         if evidence.total >= max(FIRST_TUNING, RETUNE_GROWTH * self._tuned_at):

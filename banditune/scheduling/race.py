@@ -17,6 +17,9 @@ from banditune.space.dimensions import Floats
 SETTLED_CHANCE = 0.03
 # While new arms can still be tried, a fold must compete with them, and needs a better chance.
 OPEN_CHANCE = 0.3
+# The leader may multiply its folds by this much at once. Where new arms can be tried, they take
+# the turns that it leaves while its results are in flight, so there it goes faster.
+SETTLED_STRIDE, OPEN_STRIDE = 2, 5
 # For such a slim chance, beating the leader means beating it by this share of σ.
 MARGIN = 0.25
 # Estimates this close, relative to the scores, differ only by rounding.
@@ -71,8 +74,9 @@ class Race:
         # An arm waits for its last result before it gets another fold ...
         idle = (claimed == played) & (claimed < ledger.n_folds)
         open_ = idle & self._has_chance(chance)
-        # ... but the leader, which will most likely need them all, may double its folds at once.
-        open_[self.leader] = claimed[self.leader] < min(2 * played[self.leader], ledger.n_folds)
+        # ... but the leader, which will most likely need them all, may have several in flight.
+        due = played[self.leader] * (SETTLED_STRIDE if chance == SETTLED_CHANCE else OPEN_STRIDE)
+        open_[self.leader] = claimed[self.leader] < min(due, ledger.n_folds)
         if not open_.any() and chance == SETTLED_CHANCE and ledger.belief.evidence < MIN_EVIDENCE:
             rivals = np.where(idle & self._distinct, self._mean, -np.inf)
             open_[rivals.argmax()] = rivals.max() > -np.inf and not ledger.n_in_flight
