@@ -12,7 +12,7 @@ from banditune.scheduling.budget import Budget
 from banditune.scheduling.probes import MIN_ROWS, Probes
 from banditune.scheduling.proposals import Proposer
 from banditune.scheduling.records import Fit
-from banditune.scheduling.scouts import Scouts
+from banditune.scheduling.scouts import Scouts, can_be_scouted
 
 # What proposing and dispatching a fit cost, which is more than the quickest fits do.
 OVERHEAD_SECONDS = 0.003
@@ -33,8 +33,12 @@ class Explorer:
         self._sizes = np.array([region.size for region in self._ledger.regions])
         # A fit on a sample counts like any other, so it pays only when seconds are what is counted.
         sampling = budget.is_timed and budget.fits == budget.arms == np.inf and rows >= MIN_ROWS
-        self._probes = Probes(self._ledger, rows) if sampling and len(branches) > 1 else None
-        self._scouts = Scouts(budget, branches, rows) if sampling and branches else None
+        self._probes: Probes | None = None
+        self._scouts: Scouts | None = None
+        regions = [self._ledger.regions[branch] for branch in branches]
+        if sampling and (len(regions) > 1 or any(map(can_be_scouted, regions))):
+            self._probes = Probes(self._ledger, rows)
+            self._scouts = Scouts(budget, branches, rows, self._probes)
         self.forget()
 
     def forget(self) -> None:
@@ -53,13 +57,13 @@ class Explorer:
             self._open &= tried < self._sizes
         return bool(self._open.any())
 
-    def opener(self, rng: np.random.Generator) -> Fit | None:
+    def opener(self) -> Fit | None:
         """Return the first fit of the next branch that has had none."""
         ledger = self._ledger
         while self._unopened:
             branch = self._unopened.popleft()
             if not (ledger.spent_seconds[branch] or ledger.in_flight[branch]):
-                return self._probe(branch) or self._new_fit(branch, rng, np.inf)
+                return self._probe(branch) or self._proposer(branch).first()
         return None
 
     def grow(self, leader: int, dearest: float) -> Fit | None:
@@ -78,22 +82,20 @@ class Explorer:
             if self._probes is not None and not (ledger.branch.values == branch).any():
                 if ledger.in_flight[branch] and self._probes.next_rows(branch):
                     continue
-                if self._probes.forecast(branch) > dearest:
+                if self._probes.forecast(branch) > dearest and len(self._branches) > 1:
                     self._open[branch], self.priced_out = False, True
                     continue
                 if fit := self._probe(branch):
                     return fit
-            if fit := self._new_fit(branch, rng, dearest):
+            # The matrices are tiny, and BLAS threads would only fight the workers for cores.
+            with _blas().limit(limits=1):
+                fit = self._scouts.next(branch, rng, dearest) if self._scouts else None
+                fit = fit or self._proposer(branch).propose(rng, dearest)
+            if fit:
                 return fit
             self._open[branch] = False
             self.priced_out |= self._budget.is_timed
         return None
-
-    def _new_fit(self, branch: int, rng: np.random.Generator, dearest: float) -> Fit | None:
-        # The matrices are tiny, and BLAS threads would only fight the workers for cores.
-        with _blas().limit(limits=1):
-            scout = self._scouts and self._scouts.next(branch, rng, dearest)
-            return scout or self._proposer(branch).propose(rng, dearest)
 
     def last_resort(self, rng: np.random.Generator) -> Fit | None:
         """Return a full fit of any untried arm, however slow it promises to be."""

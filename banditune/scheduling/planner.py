@@ -114,7 +114,7 @@ class Planner:
     def _search(self, race: Race) -> Fit | None:
         """Choose between a further fold and a new arm."""
         ledger, budget = self._ledger, self.budget
-        fit = self._explorer.opener(self._rng)
+        fit = self._explorer.opener()
         if not fit and budget.is_closing:
             fit = race.choose(self._policy, SETTLED_CHANCE, self._rng)
         elif not fit and self._is_warm():

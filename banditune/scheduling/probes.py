@@ -31,16 +31,20 @@ class Probes:
         done = len(self._ledger.probes.get(branch, ()))
         return self._rungs[done] if done < len(self._rungs) else None
 
-    def forecast(self, branch: int) -> float:
-        """Return the seconds that a fit on all rows should take; at least that, after one probe."""
+    def forecast(self, branch: int, rows: int | None = None) -> float:
+        """Return the seconds that a fit on `rows`, or on all, should take.
+
+        After one probe, this is only the least that it can take.
+        """
+        rows = rows or self._rows
         seconds = [outcome.seconds for _, outcome in self._ledger.probes.get(branch, [])[:2]]
         if len(seconds) < 2:
             return sum(seconds)
         (few, more), (quick, slow) = self._rungs, seconds
         if slow > STEP * quick:
             power = min(math.log(slow / max(quick, 1e-9), STEP), MAX_POWER)
-            return slow * (self._rows / more) ** power
-        return slow + max(slow - quick, 0) * (self._rows - more) / (more - few)
+            return slow * (rows / more) ** power
+        return slow + max(slow - quick, 0) * (rows - more) / (more - few)
 
     def promise(self) -> Floats:
         """Rate each branch from 0 to 1 by its larger probe; 1 where that gave no score."""

@@ -68,7 +68,9 @@ class Proposer:
         if self._scouts is None:
             return starts
         scouts = gather(self._scouts, self._branch, None)
-        return [self._scouts.points[arm] for arm in scouts.best[scouts.score > -np.inf][:1]] + starts
+        return [
+            self._scouts.points[arm] for arm in scouts.best[scouts.score > -np.inf][:1]
+        ] + starts
 
     def grow(self, dearest: float) -> Fit | None:
         """Return a larger fit of the best ladder, if that is worth one."""

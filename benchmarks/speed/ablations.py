@@ -19,7 +19,6 @@ PARTS = {
     "sizes": patch("banditune.session.size_parameter", lambda problem, branch: None),
     "prefixes": patch("banditune.session.Evaluator", partial(Evaluator, share=False)),
     "lean": patch("banditune.session.Evaluator", partial(Evaluator, lean=False)),
-    "samples": patch("banditune.scheduling.explorer.MIN_ROWS", math.inf),
     "model": patch("banditune.scheduling.proposals.Proposer._promise", _blind),
     "cost": patch("banditune.scheduling.proposals.THRIFT", 0),
     "rotation": patch("banditune.scheduling.proposals.ROTATE_AFTER", math.inf),

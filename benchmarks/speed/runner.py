@@ -36,7 +36,11 @@ class Terms:
 
     @property
     def folder(self):
-        parts = [self.scoring or "loss", f"jobs{self.n_jobs}", *[f"rows{self.rows}"] * bool(self.rows)]
+        parts = [
+            self.scoring or "loss",
+            f"jobs{self.n_jobs}",
+            *[f"rows{self.rows}"] * bool(self.rows),
+        ]
         return self.out / "-".join([*parts, f"fits{self.max_fits}" if self.max_fits else "timed"])
 
     @property

@@ -14,7 +14,6 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 from sklearn.impute import SimpleImputer
-from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import KFold, StratifiedKFold, train_test_split
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
@@ -31,7 +30,6 @@ TRACKS = {
     "b": "LightGBM with six parameters",
     "c": "a pipeline on raw frames",
     "d": "a booster that the search knows nothing about",
-    "e": "a kernel approximation before a linear model",
 }
 MAIN_TRACKS = ["a", "b", "c"]
 N_SPLITS = 5
@@ -123,18 +121,6 @@ def unknown_model(X, regression, seed):
     return {"opaque": ((OpaqueRegressor if regression else OpaqueClassifier)(seed=seed), space)}
 
 
-def kernel_model(X, regression, seed):
-    linear, strength = (Ridge(), "alpha") if regression else (LogisticRegression(), "C")
-    model = scaled(linear)
-    model.steps.insert(1, ("kernel", Nystroem(random_state=seed)))
-    space = {
-        "kernel__gamma": loguniform(1e-4, 1),
-        "kernel__n_components": log_int(30, 300),
-        f"model__{strength}": loguniform(1e-3, 1e3),
-    }
-    return {"kernel": (model, space)}
-
-
 def columns(X):
     """Return the names of the numeric columns, and of the others with few and many levels."""
     numbers = list(X.select_dtypes("number"))
@@ -224,7 +210,7 @@ def set_up(track, name, seed, scoring=None, n_jobs=1, rows=None):
         X_train = X[train]
     splitter = KFold if data.is_regression else StratifiedKFold
     splits = list(splitter(N_SPLITS, shuffle=True, random_state=seed).split(X_train, y[train]))
-    builders = five_families, one_model, pipeline, unknown_model, kernel_model
+    builders = five_families, one_model, pipeline, unknown_model
     estimators = dict(zip(TRACKS, builders, strict=True))[track](X_train, data.is_regression, seed)
     scorer = scorer_name(data, scoring)
     contest = Contest(estimators, None, X_train, y[train], splits, scorer, n_jobs=n_jobs, seed=seed)

@@ -3,10 +3,12 @@
 import joblib
 import numpy as np
 import pytest
+from scipy.stats import uniform
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import GroupKFold, StratifiedKFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 
+from banditune.scheduling import scouts
 from tests.search.fakes import Log, Spy, ids, search
 
 N = 15_000
@@ -80,3 +82,24 @@ def test_a_bad_probe_never_retires_an_arm(on_probe):
     fitted = run({"quick": Learner(0.1), "late": Learner(0.9, on_probe)}, StratifiedKFold(2))
     assert (fitted.best_name_, fitted.best_score_) == ("late", 0.9)
     assert not any(row["error"] for row in fitted.history_)
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.FitFailedWarning")
+@pytest.mark.parametrize("on_probe", ["raise", np.nan, 99.0])
+def test_scouts_never_retire_an_arm_nor_give_it_a_score(on_probe, monkeypatch):
+    monkeypatch.setattr(scouts, "MIN_SAVING", 0)
+    space = {"quality": [0.1, 0.2, 0.3, 0.4, 0.5]}
+    fitted = run([(Learner(0.1, on_probe), space)], StratifiedKFold(2))
+    assert fitted.n_fits_ == len(fitted.history_) + 2 + 5
+    assert {row["score"] for row in fitted.history_} == set(space["quality"])
+    assert fitted.best_score_ == 0.5
+
+
+def test_a_resumed_search_repeats_no_scout(tmp_path, monkeypatch):
+    monkeypatch.setattr(scouts, "MIN_SAVING", 0)
+    model = Learner(0.1), {"quality": uniform()}
+    options = {"cv": StratifiedKFold(2), "time_budget": 600, "journal": tmp_path, "refit": False}
+    for _ in range(2):
+        with joblib.parallel_config(backend="threading"):
+            fitted = search([model], callback=lambda row: True, **options).fit(X, y)
+        assert fitted.n_fits_ - len(fitted.history_) == 2 + scouts.SCOUTS_PER_PARAMETER
