@@ -18,9 +18,9 @@ STEP_SIZES = np.array([0.12, 0.22, 0.4])
 SURE_STARTS = 2
 # With no known good start, this many arms a parameter are first spread over the region.
 SPREAD_OUT = 1.5
-# Improvement is divided by cost to this power.
-# Without a clock cost is only a prior guess, and the cap counts fits, so it matters less.
-THRIFT, UNTIMED_THRIFT = 1.0, 0.2
+# Improvement is divided by cost to this power. Cheap arms show the lie of an unknown region, but
+# near a good start they are merely weak. Without a clock, the cap counts fits and cost matters less.
+UNKNOWN_THRIFT, THRIFT, UNTIMED_THRIFT = 1.0, 0.5, 0.2
 # Scores beyond this quantile of the gaps are squeezed, so that one disaster does not flatten the
 # rest. A lower one would turn the best arm into a spike, around which proposals only creep.
 SQUEEZE_FROM = 0.8
@@ -100,7 +100,7 @@ class Proposer:
         if ladders:
             worth *= ladders.size_candidates(evidence, seen, new)
         cost = self._cost(evidence, seen, new)
-        worth /= cost ** (THRIFT if self._timed else UNTIMED_THRIFT)
+        worth /= cost**self._thrift
         worth[: len(starts) if turn < SURE_STARTS else 0] = np.inf
         for index in np.argsort(-worth, kind="stable"):
             if cost[index] <= dearest and self._is_new(point := tuple(new.codes[index].tolist())):
@@ -110,6 +110,12 @@ class Proposer:
             untried = (p for p in region.points() if not ledger.is_tried(self._branch, p))
             return next((self._fit(point, turn) for point in untried), None)
         return None
+
+    @property
+    def _thrift(self) -> float:
+        if not self._timed:
+            return UNTIMED_THRIFT
+        return THRIFT if self._region.hints.trusted else UNKNOWN_THRIFT
 
     def _is_new(self, point: Point) -> bool:
         if self._ladders:

@@ -20,7 +20,7 @@ PARTS = {
     "prefixes": patch("banditune.session.Evaluator", partial(Evaluator, share=False)),
     "lean": patch("banditune.session.Evaluator", partial(Evaluator, lean=False)),
     "model": patch("banditune.scheduling.proposals.Proposer._promise", _blind),
-    "cost": patch("banditune.scheduling.proposals.THRIFT", 0),
+    "cost": patch("banditune.scheduling.proposals.Proposer._thrift", 0),
     "rotation": patch("banditune.scheduling.proposals.ROTATE_AFTER", math.inf),
     "allocation": patch(
         "banditune.scheduling.explorer.shares", lambda ledger, promise: np.ones(len(promise))
