@@ -137,7 +137,8 @@ class Explorer:
 
     def _proposer(self, branch: int) -> Proposer:
         if branch not in self._proposers:
-            timed, scouts = self._budget.is_timed, self._scouts and self._scouts.ledger_for(branch)
+            timed = self._budget.is_timed
+            scouts = self._scouts.ledger_for(branch) if self._scouts else None
             self._proposers[branch] = Proposer(
                 self._ledger, branch, ladders=self._ladders, timed=timed, scouts=scouts
             )

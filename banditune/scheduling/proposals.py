@@ -19,7 +19,7 @@ SURE_STARTS = 2
 # With no known good start, this many arms a parameter are first spread over the region.
 SPREAD_OUT = 1.5
 # Improvement is divided by cost to this power. Cheap arms show the lie of an unknown region, but
-# near a good start they are merely weak. Without a clock, the cap counts fits and cost matters less.
+# near a good start they are merely weak. Without a clock, cost is a guess and matters less.
 UNKNOWN_THRIFT, THRIFT, UNTIMED_THRIFT = 1.0, 0.5, 0.2
 # Scores beyond this quantile of the gaps are squeezed, so that one disaster does not flatten the
 # rest. A lower one would turn the best arm into a spike, around which proposals only creep.
@@ -63,14 +63,15 @@ class Proposer:
         return self._fit(self._starts()[0], 0)
 
     def _starts(self) -> list[Point]:
-        """List the best scout, and then the region's own starts."""
+        """List the quickest of the best scouts, and then the region's own starts."""
         starts = self._region.hints.starts
         if self._scouts is None:
             return starts
         scouts = gather(self._scouts, self._branch, None)
-        return [
-            self._scouts.points[arm] for arm in scouts.best[scouts.score > -np.inf][:1]
-        ] + starts
+        seconds = scouts.seconds[scouts.score > -np.inf][:PARENTS]
+        if not len(seconds):
+            return starts
+        return [self._scouts.points[scouts.best[seconds.argmin()]], *starts]
 
     def grow(self, dearest: float) -> Fit | None:
         """Return a larger fit of the best ladder, if that is worth one."""
@@ -196,4 +197,4 @@ class Proposer:
             relative = prior(new)
             return np.exp(relative - relative.max()) * 1e-9
         errors = np.log(np.where(known, evidence.seconds, 1)) - prior(seen)
-        return np.exp(prior(new) + linear_trend(seen, errors, known * 1.0, new))
+        return np.exp(prior(new) + linear_trend(seen, errors, known.astype(float), new))
