@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
 from os import PathLike
+from pathlib import Path
 from time import monotonic
 from typing import Any
 
@@ -135,7 +136,7 @@ def open_session(
             records = _still_valid(journal.records, strict=strict)
             # Decisions that saw a failure cannot be retraced without it.
             left_out = [len(journal.records) - len(records)] * (len(records) < len(journal.records))
-            plan = fingerprint(caps, options.policy, seed, *left_out)[:12]
+            plan = fingerprint(caps, options.policy, seed, _own_source(), *left_out)[:12]
             began -= max((record.elapsed for record in journal.records), default=0.0)
         limited = options.time_budget is not None
         must_kill = options.fit_timeout is not None
@@ -165,6 +166,11 @@ def open_session(
             loop.on_pull.append(progress.on_pull)
             loop.on_wait.append(progress.refresh)
         yield loop, planner.budget.most_fits
+
+
+def _own_source() -> list[bytes]:
+    """Another release may decide otherwise, and retracing its decisions would then lose fits."""
+    return [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
 
 
 def _still_valid(records: list[Record], *, strict: bool) -> list[Record]:

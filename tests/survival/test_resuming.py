@@ -12,9 +12,13 @@ import numpy as np
 import pytest
 from cues import Cued, X, begun, grid_search, output_of, results, search, y
 from scipy import stats
+from sklearn.datasets import load_diabetes
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_score
 
+from banditune import BanditSearchCV, session
 from banditune.journal import Journal
+from banditune.scheduling import proposals
 from banditune.scheduling.records import Fit, Outcome, Record, Score
 
 FIXTURE = Path(__file__).with_name("version_1.jsonl")
@@ -223,6 +227,19 @@ def test_a_record_comes_back_exactly(folder):
     with Journal(folder, "key") as journal:
         assert repr(journal.records) == repr([record])
     assert len(strict_lines(only_file(folder))) == 2
+
+
+def test_a_release_that_decides_otherwise_keeps_every_saved_fit(folder, monkeypatch):
+    def run():
+        space = {"alpha": stats.loguniform(1e-3, 1e3)}
+        options = {"max_fits": 30, "journal": folder, "random_state": 0}
+        return BanditSearchCV(Ridge(), space, **options).fit(*load_diabetes(return_X_y=True))
+
+    with monkeypatch.context() as earlier:
+        earlier.setattr(session, "_own_source", list)
+        earlier.setattr(proposals, "STEP_SIZES", np.array([0.5]))
+        saved = run().history_
+    assert run().history_ == saved
 
 
 def test_a_version_1_journal_still_opens(folder, log):
