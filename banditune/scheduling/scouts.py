@@ -51,9 +51,8 @@ class Scouts:
 
     def next(self, branch: int, rng: np.random.Generator, dearest: float) -> Fit | None:
         """Return a scout whose arm should take at most `dearest` seconds on all rows, if due."""
-        saving = self._probes.forecast(branch) / max(
-            self._probes.forecast(branch, self._rows), 1e-9
-        )
+        forecast = self._probes.forecast
+        saving = forecast(branch) / max(forecast(branch, self._rows), 1e-9)
         if branch not in self._proposers or saving < MIN_SAVING:
             return None
         self._catch_up(branch)
