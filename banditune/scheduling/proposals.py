@@ -1,5 +1,7 @@
 """New arms for one branch, by expected improvement for the cost."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from banditune.scheduling.evidence import Evidence, gather, with_scouts
@@ -12,10 +14,7 @@ from banditune.space.dimensions import Floats, Point
 
 CANDIDATES = 128
 # Most candidates are steps of a few parameters from the best arms; the rest lie anywhere.
-LOCAL_CANDIDATES, PARENTS, PARAMETERS_A_STEP = 96, 3, 4.5
-STEP_SIZES = np.array([0.12, 0.22, 0.4])
-# This many starts are tried whatever they promise. Any others compete with the candidates.
-SURE_STARTS = 2
+LOCAL_CANDIDATES, PARENTS = 96, 3
 # With no known good start, this many arms a parameter are first spread over the region.
 SPREAD_OUT = 1.5
 # Improvement is divided by cost to this power. Cheap arms show the lie of an unknown region, but
@@ -24,8 +23,6 @@ UNKNOWN_THRIFT, THRIFT, UNTIMED_THRIFT = 1.0, 0.5, 0.2
 # Scores beyond this quantile of the gaps are squeezed, so that one disaster does not flatten the
 # rest. A lower one would turn the best arm into a spike, around which proposals only creep.
 SQUEEZE_FROM = 0.8
-# The arms tried crowd together, so their scores show only this much of a region's spread.
-SEEN_SPREAD = 0.6
 # Length scales are tuned at this many ladders, and whenever these have grown by this factor.
 FIRST_TUNING, RETUNE_GROWTH = 6, 1.6
 # If all arms began on one fold, proposals would be tuned to that fold. So after a few ladders,
@@ -33,6 +30,30 @@ FIRST_TUNING, RETUNE_GROWTH = 6, 1.6
 ROTATE_AFTER, MAX_STARTS = 8, 5
 # Scores from a sample guide this many arms a parameter; after that the arms' own say enough.
 GUIDED = 5
+
+
+@dataclass(frozen=True)
+class Reach:
+    """How far proposals stray from the starts and the best arms.
+
+    Attributes
+    ----------
+    sure_starts : int
+        Starts that are tried whatever they promise. Any others compete with the candidates.
+    parameters, steps
+        How many parameters a step moves on average, and by what shares of their ranges.
+    seen_spread : float
+        The share of the region's spread of scores that the arms tried are taken to show.
+    """
+
+    sure_starts: int
+    parameters: float
+    steps: tuple[float, ...]
+    seen_spread: float
+
+
+# On few rows, an arm that wins far from a good start owes more to luck than one near it.
+NEAR, FAR = Reach(3, 3, (0.07, 0.15, 0.35), 1.0), Reach(2, 4.5, (0.12, 0.22, 0.4), 0.6)
 
 
 class Proposer:
@@ -102,7 +123,7 @@ class Proposer:
             worth *= ladders.size_candidates(evidence, seen, new)
         cost = self._cost(evidence, seen, new)
         worth /= cost**self._thrift
-        worth[: len(starts) if turn < SURE_STARTS else 0] = np.inf
+        worth[: len(starts) if turn < self._reach.sure_starts else 0] = np.inf
         for index in np.argsort(-worth, kind="stable"):
             if cost[index] <= dearest and self._is_new(point := tuple(new.codes[index].tolist())):
                 return self._fit(point, turn)
@@ -111,6 +132,11 @@ class Proposer:
             untried = (p for p in region.points() if not ledger.is_tried(self._branch, p))
             return next((self._fit(point, turn) for point in untried), None)
         return None
+
+    @property
+    def _reach(self) -> Reach:
+        hints = self._region.hints
+        return NEAR if hints.trusted and hints.few_rows else FAR
 
     @property
     def _thrift(self) -> float:
@@ -145,16 +171,16 @@ class Proposer:
         return ledger.next_fit(best) if is_idle and is_due else None
 
     def _candidates(self, parents: Floats, rng: np.random.Generator) -> Floats:
-        dimensions = self._region.dimensions
+        dimensions, reach = self._region.dimensions, self._reach
         positions = rng.random((CANDIDATES, len(dimensions)))
         local = positions[:LOCAL_CANDIDATES]
         origin = np.column_stack([d.position(parents[:, a]) for a, d in enumerate(dimensions)])
         origin = origin[np.minimum(rng.geometric(0.6, len(local)), len(origin)) - 1]
-        steps = rng.standard_normal(origin.shape) * np.resize(STEP_SIZES, len(local))[:, None]
+        steps = rng.standard_normal(origin.shape) * np.resize(reach.steps, len(local))[:, None]
         ordered = np.array([dimension.ordered for dimension in dimensions])
         moved = np.where(ordered, (origin + steps).clip(0, 1), local)
         # A change of category is a long step, so it is taken half as readily.
-        chance = min(PARAMETERS_A_STEP / len(dimensions), 0.8) / (2 - ordered)
+        chance = min(reach.parameters / len(dimensions), 0.8) / (2 - ordered)
         local[:] = np.where(rng.random(origin.shape) < chance, moved, origin)
         return np.column_stack([d.code_at(positions[:, a]) for a, d in enumerate(dimensions)])
 
@@ -175,7 +201,7 @@ class Proposer:
         slope = np.zeros(len(y))
         slope[scored] = 1 / np.hypot(unit, gaps)
         # Standardised, but a few near-equal scores must not be blown up into a pattern.
-        width = max(y.std(), 0.3) / SEEN_SPREAD
+        width = max(y.std(), 0.3) / self._reach.seen_spread
         y, errors = (y - y.mean()) / width, evidence.errors * (slope / width)[:, None]
         covariance = errors @ errors.T
         if evidence.total >= max(FIRST_TUNING, RETUNE_GROWTH * self._tuned_at):

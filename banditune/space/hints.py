@@ -9,6 +9,9 @@ from banditune.space.families import Branch
 from banditune.space.known import Shape, knowledge_of
 from banditune.space.region import Hints
 
+# Of a training fold.
+FEW_ROWS = 5000
+
 
 def find_hints(branch: Branch, shape: Shape) -> Hints:
     """Start from known good settings, or else from the estimator as the user configured it."""
@@ -38,7 +41,8 @@ def find_hints(branch: Branch, shape: Shape) -> Hints:
         ):
             rate_axis = axis
     starts = [_point(branch, wishes[0] | wish, configured) for wish in wishes]
-    return Hints(list(dict.fromkeys(starts)), bool(wishes[0]), powers, boosting, rate_axis)
+    trusted, few_rows = bool(wishes[0]), shape.rows < FEW_ROWS
+    return Hints(list(dict.fromkeys(starts)), trusted, powers, boosting, rate_axis, few_rows)
 
 
 def _is_positive(dimension: Dimension) -> bool:

@@ -23,6 +23,8 @@ class Hints:
         Whether the score peaks at some size, rather than rising with it as a forest's does.
     rate_axis : int or None
         The learning rate, if searched. The best size is inversely proportional to it.
+    few_rows : bool
+        Whether the data is so small that the best of many arms is largely the luckiest.
     """
 
     starts: list[Point]
@@ -30,6 +32,7 @@ class Hints:
     cost_powers: dict[int, float] = field(default_factory=dict)
     is_boosting: bool = False
     rate_axis: int | None = None
+    few_rows: bool = False
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ PARTS = {
     "sizes": patch("banditune.session.size_parameter", lambda problem, branch: None),
     "prefixes": patch("banditune.session.Evaluator", partial(Evaluator, share=False)),
     "lean": patch("banditune.session.Evaluator", partial(Evaluator, lean=False)),
+    "care": patch("banditune.space.hints.FEW_ROWS", 0),
     "model": patch("banditune.scheduling.proposals.Proposer._promise", _blind),
     "cost": patch("banditune.scheduling.proposals.Proposer._thrift", 0),
     "rotation": patch("banditune.scheduling.proposals.ROTATE_AFTER", math.inf),

@@ -237,7 +237,7 @@ def test_a_release_that_decides_otherwise_keeps_every_saved_fit(folder, monkeypa
 
     with monkeypatch.context() as earlier:
         earlier.setattr(session, "_own_source", list)
-        earlier.setattr(proposals, "STEP_SIZES", np.array([0.5]))
+        earlier.setattr(proposals, "LOCAL_CANDIDATES", 1)
         saved = run().history_
     assert run().history_ == saved
 
