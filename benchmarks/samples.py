@@ -20,7 +20,7 @@ from benchmarks.speed.report import table
 from benchmarks.speed.tracks import as_loss, prefixed, scaled, set_up
 
 ROWS, SECONDS = 10_000, 30
-SETS = ["diamonds", "hotel_rates", "tv16", "nass_cds"]
+SETS = ["diamonds", "hotel_rates", "tv16"]
 SEARCHES = {
     "with": nullcontext(),
     "without": patch("banditune.scheduling.explorer.MIN_ROWS", math.inf),

@@ -78,7 +78,7 @@ def warm_up(strategy, contest):
 
 def cpu_seconds():
     process = psutil.Process()
-    return sum(sum(p.cpu_times()[:2]) for p in [process, *process.children(recursive=True)])
+    return sum(sum(p.cpu_times()[:4]) for p in [process, *process.children(recursive=True)])
 
 
 def limit(contest, cell, strategy, terms, fraction):
