@@ -81,18 +81,20 @@ class Proposer:
 
     def first(self) -> Fit:
         """Return the fit that opens the branch."""
-        return self._fit(self._starts()[0], 0)
+        return self._fit(self._starts(self._scouted())[0], 0)
 
-    def _starts(self) -> list[Point]:
+    def _scouted(self) -> Evidence | None:
+        return None if self._scouts is None else gather(self._scouts, self._branch, None)
+
+    def _starts(self, scouts: Evidence | None) -> list[Point]:
         """List the quickest of the best scouts, and then the region's own starts."""
         starts = self._region.hints.starts
-        if self._scouts is None:
+        if scouts is None:
             return starts
-        scouts = gather(self._scouts, self._branch, None)
         seconds = scouts.seconds[scouts.score > -np.inf][:PARENTS]
         if not len(seconds):
             return starts
-        return [self._scouts.points[scouts.best[seconds.argmin()]], *starts]
+        return [tuple(scouts.codes[seconds.argmin()].tolist()), *starts]
 
     def grow(self, dearest: float) -> Fit | None:
         """Return a larger fit of the best ladder, if that is worth one."""
@@ -112,11 +114,11 @@ class Proposer:
             return self._fit(grown, evidence.total)
         if fit := self._second_opinion(evidence, dearest):
             return fit
-        turn = evidence.total
-        if self._scouts is not None and turn < GUIDED * region.n_parameters:
-            evidence = with_scouts(evidence, gather(self._scouts, self._branch, None))
+        turn, scouts = evidence.total, self._scouted()
+        if scouts is not None and turn < GUIDED * region.n_parameters:
+            evidence = with_scouts(evidence, scouts)
         seen = self._encode(evidence.codes, evidence.sampled)
-        starts = [point for point in self._starts() if self._is_new(point)]
+        starts = [point for point in self._starts(scouts) if self._is_new(point)]
         new = self._encode(np.vstack([*starts, self._candidates(seen.codes[:PARENTS], rng)]))
         worth = self._promise(evidence, seen, new)
         if ladders:

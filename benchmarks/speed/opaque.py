@@ -3,6 +3,14 @@
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+REAL_NAMES = {
+    "rounds": "n_estimators",
+    "rate": "learning_rate",
+    "leaves": "num_leaves",
+    "leaf_rows": "min_child_samples",
+    "columns": "colsample_bytree",
+}
+
 
 class Opaque(BaseEstimator):
     def __init__(self, rounds=100, rate=0.1, leaves=31, leaf_rows=20, columns=1.0, seed=0):
@@ -10,16 +18,8 @@ class Opaque(BaseEstimator):
         self.leaf_rows, self.columns, self.seed = leaf_rows, columns, seed
 
     def fit(self, X, y):
-        self.model_ = self.kind(
-            n_estimators=self.rounds,
-            learning_rate=self.rate,
-            num_leaves=self.leaves,
-            min_child_samples=self.leaf_rows,
-            colsample_bytree=self.columns,
-            random_state=self.seed,
-            n_jobs=1,
-            verbose=-1,
-        ).fit(X, y)
+        params = {real: getattr(self, name) for name, real in REAL_NAMES.items()}
+        self.model_ = self.kind(**params, random_state=self.seed, n_jobs=1, verbose=-1).fit(X, y)
         return self
 
     def predict(self, X):

@@ -23,7 +23,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler,
 
 from banditune.comparison.runs import Contest
 from benchmarks.datasets import DATASETS, TEST_SHARE
-from benchmarks.speed.opaque import OpaqueClassifier, OpaqueRegressor
+from benchmarks.speed.opaque import REAL_NAMES, OpaqueClassifier, OpaqueRegressor
 
 TRACKS = {
     "a": "five model families",
@@ -111,13 +111,8 @@ def one_model(X, regression, seed):
 
 
 def unknown_model(X, regression, seed):
-    space = {
-        "rounds": log_int(10, 400),
-        "rate": loguniform(0.01, 0.5),
-        "leaves": log_int(4, 64),
-        "leaf_rows": log_int(5, 100),
-        "columns": uniform(0.3, 0.7),
-    }
+    _, known = one_model(X, regression, seed)["lightgbm"]
+    space = {name: known[real] for name, real in REAL_NAMES.items()}
     return {"opaque": ((OpaqueRegressor if regression else OpaqueClassifier)(seed=seed), space)}
 
 
