@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
-from banditune.beliefs.drift import WITNESSES
 from banditune.reports.tables import counted, shorten
 from banditune.space.dimensions import Floats
 
 # A parameter's name cannot be recognised from fewer characters.
 SHORTEST_NAME = 8
+# A fold's ease is measured on this many of the best arms, since bad arms would distort it.
+LEADERS = 10
 
 
 class Standings:
@@ -88,7 +89,7 @@ class Standings:
         gaps_last = np.isnan(np.take_along_axis(self.scores, folds, axis=1)).argsort(kind="stable")
         folds = np.take_along_axis(folds, gaps_last, axis=1)
         scores = np.take_along_axis(self.scores, folds, axis=1)
-        if len(leaders := self.ranked[self.finished[self.ranked]][:WITNESSES]):
+        if len(leaders := self.ranked[self.finished[self.ranked]][:LEADERS]):
             ease = self.scores[leaders].mean(axis=0)
             scores = scores + (ease[order] - ease[folds])
         return scores.cumsum(axis=1) / np.arange(1, self.n_splits + 1)
