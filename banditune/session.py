@@ -8,24 +8,21 @@ from dataclasses import dataclass
 from functools import partial
 from numbers import Integral, Real
 from os import PathLike
-from pathlib import Path
 from time import monotonic
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
 from sklearn.utils import check_random_state
 
 from banditune.fitting.evaluation import Evaluator
 from banditune.fitting.problem import Problem
 from banditune.fitting.sizes import size_parameter
-from banditune.journal import Journal, fingerprint
+from banditune.journal import resume
 from banditune.policies import Policy
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.loop import Loop
 from banditune.scheduling.planner import Planner
-from banditune.scheduling.records import Record
 from banditune.space.families import Branch
 from banditune.space.hints import find_hints
 from banditune.space.known import Shape
@@ -127,21 +124,31 @@ def open_session(
     seed, plan, journal = options.draw_seed(), "", None
     # A callable may pick an unfinished arm, whose folds must fit in the cap too.
     reserve = (ledger.n_folds - 1) * callable(problem.scoring.refit)
+    limited, must_kill = options.time_budget is not None, options.fit_timeout is not None
+    hire = partial(open_workers, n_jobs=options.n_jobs, killable=limited, must_kill=must_kill)
     with ExitStack() as stack:
         if options.journal is not None:
-            journal = stack.enter_context(Journal(options.journal, _key(problem, options)))
-            stored = journal.seed(seed)
-            seed = seed if isinstance(options.random_state, Integral) else stored
-            caps = options.n_iter, options.max_fits, options.time_budget, reserve
-            records = _still_valid(journal.records, strict=strict)
-            # Decisions that saw a failure cannot be retraced without it.
-            left_out = [len(journal.records) - len(records)] * (len(records) < len(journal.records))
-            plan = fingerprint(caps, options.policy, seed, _own_source(), *left_out)[:12]
-            began -= max((record.elapsed for record in journal.records), default=0.0)
-        limited = options.time_budget is not None
-        must_kill = options.fit_timeout is not None
-        workers = open_workers(job, options.n_jobs, killable=limited, must_kill=must_kill)
-        stack.enter_context(closing(workers))
+            opening = resume(
+                options.journal,
+                problem,
+                hire,
+                seed=seed,
+                seed_is_chosen=isinstance(options.random_state, Integral),
+                rules=(
+                    options.n_iter,
+                    options.max_fits,
+                    options.time_budget,
+                    reserve,
+                    options.policy,
+                ),
+                train_scores=options.return_train_score,
+                strict=strict,
+                fit_timeout=options.fit_timeout,
+                time_budget=options.time_budget,
+            )
+            journal = stack.enter_context(opening)
+            seed, plan, began = journal.seed, journal.plan, began - journal.elapsed
+        workers = stack.enter_context(closing(hire(job)))
         budget = Budget(
             ledger,
             lambda: monotonic() - began,
@@ -153,8 +160,8 @@ def open_session(
         planner = Planner(budget, options.policy, seed, problem.folds.train_size, reserve)
         loop = Loop(planner, workers, fit_timeout=options.fit_timeout, strict=strict, plan=plan)
         if journal is not None:
-            loop.resume(records)
-            loop.on_record.append(journal.append)
+            loop.resume(journal.records)
+            loop.on_record.append(journal.save)
         if (callback := options.callback) is not None:
             # Only True stops: a callback may pass on, say, the count that `write` returned.
             loop.on_pull.append(lambda row: _is_true(callback(dict(row))))
@@ -168,35 +175,5 @@ def open_session(
         yield loop, planner.budget.most_fits
 
 
-def _own_source() -> list[bytes]:
-    """Another release may decide otherwise, and retracing its decisions would then lose fits."""
-    return [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
-
-
-def _still_valid(records: list[Record], *, strict: bool) -> list[Record]:
-    """Leave out failures that were tried again; if `strict`, all, so that they can be raised."""
-    latest = {record.fit: record for record in records}
-    return [
-        record
-        for record in records
-        if all(score.error is None for score in record.outcome.scores)
-        or (latest[record.fit] is record and not strict)
-    ]
-
-
 def _is_true(value: Any) -> bool:
     return value is True or value is np.True_
-
-
-def _key(problem: Problem, options: Options) -> str:
-    """Identify all that a saved score depends on."""
-    folds, scoring = problem.folds, problem.scoring
-    return fingerprint(
-        (folds.X, folds.y, folds.splits),
-        (scoring.given, scoring.refit if isinstance(scoring.refit, str) else None),
-        (problem.fit_params, problem.score_params),
-        problem.branches,
-        bool(options.return_train_score),
-        problem.patience and (int(problem.patience), folds.groups),
-        (problem.routed, get_config()["transform_output"]),
-    )

@@ -1,6 +1,6 @@
 """Saves finished fits under a key made from everything that their scores depend on."""
 
-from banditune.journal.file import Journal
 from banditune.journal.hashing import fingerprint
+from banditune.journal.resuming import Resumed, resume
 
-__all__ = ["Journal", "fingerprint"]
+__all__ = ["Resumed", "fingerprint", "resume"]

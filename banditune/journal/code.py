@@ -10,14 +10,13 @@ import importlib
 import importlib.util
 import sys
 from collections import deque
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from banditune.installed import is_installed
+from banditune.installed import blocks, is_installed
 
 # A call of one of these changes the container that it is called on.
 MUTATORS = frozenset({"add", "append", "appendleft", "extend", "insert", "setdefault", "update"})
@@ -94,17 +93,23 @@ def _members(cls: type) -> list[tuple[str, Any]]:
 
 
 def _function(function: FunctionType) -> tuple[Any, ...]:
+    code, defaults = function.__code__, (function.__defaults__, function.__kwdefaults__)
+    written = set() if is_installed(code.co_filename) else _written(function)
+    return code, defaults, _inputs(values_read(function), written)
+
+
+def values_read(function: FunctionType) -> dict[str, Any]:
+    """Return a function's closure, its globals, and what it names in the user's modules."""
     code = function.__code__
     values: dict[str, Any] = {}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # The cell is empty.
             values[name] = cell.cell_contents
-    defaults = function.__defaults__, function.__kwdefaults__
     if is_installed(code.co_filename):
         # Made by a library, as by a decorator. What the user gave it is in the closure.
-        return code, defaults, _inputs(values, set())
+        return values
     names: set[str] = set()
-    for block in _blocks(code):
+    for block in blocks(code):
         names.update(block.co_names)
         steps = [step for step in dis.get_instructions(block) if step.opname != "EXTENDED_ARG"]
         for index, step in enumerate(steps):
@@ -114,7 +119,7 @@ def _function(function: FunctionType) -> tuple[Any, ...]:
                 name = "." * steps[index - 2].argval + step.argval
                 values[f"import {name}"] = _own_module(name, function)
     _add_attributes(values, names)
-    return code, defaults, _inputs(values, _written(function))
+    return values
 
 
 def _own_module(name: str, function: FunctionType) -> ModuleType | None:
@@ -151,7 +156,7 @@ def _inputs(values: dict[str, Any], written: set[str]) -> list[tuple[str, Any]]:
 def _written(function: FunctionType) -> set[str]:
     """Return the outer variables and the attributes that a function assigns or adds to."""
     names = set()
-    for block in _blocks(function.__code__):
+    for block in blocks(function.__code__):
         steps = list(dis.get_instructions(block))
         # Each step of a chain such as ``self.calls[key]`` starts at the same place in the source.
         targets = {
@@ -167,10 +172,3 @@ def _written(function: FunctionType) -> set[str]:
 def _start(step: dis.Instruction) -> tuple[int | None, int] | None:
     place = step.positions
     return None if not place or place.col_offset is None else (place.lineno, place.col_offset)
-
-
-def _blocks(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _blocks(constant)

@@ -3,16 +3,18 @@
 import json
 import os
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
 from banditune.journal.lines import from_record, to_line, to_record
+from banditune.journal.reach import Stamp
 from banditune.scheduling.records import Record
+from banditune.warning import warn
 
 FORMAT = "banditune-journal"
 VERSION = 1
@@ -22,84 +24,81 @@ SYNC_SECONDS = 1.0
 
 
 class Journal:
-    """The records of the search with a given key. Use it as a context manager.
-
-    Parameters
-    ----------
-    folder : path
-        Made if it is missing. Any number of searches may share it.
-    key : str
-        The search's `fingerprint`, which names its file.
+    """One file of records. It is read at once, and written only as a context manager.
 
     Attributes
     ----------
     records : list of Record
-        What the file held when it was opened, in the order saved.
+        What the file held, in the order saved.
+    stamps : list of Stamp
+        The states of the user's code under which it has been used.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], key: str) -> None:
-        self.path = Path(folder).expanduser() / f"{key}.jsonl"
+    def __init__(self, path: Path) -> None:
+        self.path = path
         self.records: list[Record] = []
+        self.stamps: list[Stamp] = []
         self._seed: int | None = None
+        self._damaged: list[int] = []
         self._synced = time.monotonic()
+        self._load(path.read_bytes() if path.exists() else b"")
 
     def __enter__(self) -> Self:
-        with ExitStack() as stack, self._explaining():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(self.path.with_suffix(".lock"), blocking=False))
+        if self._damaged:
+            warn(
+                f"Skipped {len(self._damaged)} damaged line(s) of the journal {self.path}, the "
+                f"first being line {self._damaged[0]}. Their fits are run again if they are needed."
+            )
+        with ExitStack() as stack, _explaining(self.path):
             self._file = stack.enter_context(open(self.path, "a+b", buffering=0))
-            self._file.seek(0)
-            self._load(self._file.readall())
-            self._stack = stack.pop_all()
+            if self._torn_at is not None:
+                self._file.truncate(self._torn_at)
+            self._write(self._missing)
+            _sync_folder(self.path.parent)
+            stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._stack, self._explaining():
+        with self._file, _explaining(self.path):
             os.fsync(self._file.fileno())
 
     def append(self, record: Record) -> None:
         """Save a record now."""
-        with self._explaining():
+        with _explaining(self.path):
             self._write(to_line(from_record(record)))
 
-    def seed(self, proposed: int) -> int:
-        """Return the seed that this search began with, which is `proposed` if it is new."""
-        if self._seed is None:
-            with self._explaining():
-                self._write(to_line({"seed": int(proposed)}))
-            self._seed = int(proposed)
+    def begin(self, seed: int, stamp: Stamp | None) -> int:
+        """Note the start of a run, and return the seed of the first."""
+        if self._seed is None or (stamp and stamp not in self.stamps):
+            self._seed = int(seed) if self._seed is None else self._seed
+            with _explaining(self.path):
+                self._write(to_line({"seed": self._seed, **(stamp._asdict() if stamp else {})}))
         return self._seed
 
     def _load(self, data: bytes) -> None:
         *lines, tail = data.split(b"\n")
         # A tail that parses lacks only its newline. Any other was torn.
         tail_is_whole = _parse(tail) is not None
+        self._torn_at = len(data) - len(tail) if tail and not tail_is_whole else None
+        self._missing = b"\n" if tail_is_whole else b""
         if tail_is_whole:
             lines.append(tail)
-        if lines:
-            self._check_header(_parse(lines[0]))
-        self.records, damaged = [], []
-        for number, line in enumerate(lines[1:], start=2):
+        numbered = [(number, line) for number, line in enumerate(lines, start=1) if line.strip()]
+        if numbered:
+            self._check_header(_parse(numbered[0][1]))
+        else:
+            self._missing = to_line({"format": FORMAT, "version": VERSION})
+        for number, line in numbered[1:]:
             try:
                 self._read_line(json.loads(line.decode()))
             except (AttributeError, KeyError, TypeError, ValueError):
-                damaged.append(number)
-        if damaged:
-            warnings.warn(
-                f"Skipped {len(damaged)} damaged line(s) of the journal {self.path}, the first "
-                f"being line {damaged[0]}. Their fits are run again if they are needed.",
-                stacklevel=2,
-            )
-        if tail_is_whole:
-            self._write(b"\n")
-        elif tail:
-            self._file.truncate(len(data) - len(tail))
-        if not lines:
-            self._write(to_line({"format": FORMAT, "version": VERSION}))
+                self._damaged.append(number)
 
     def _read_line(self, content: dict[str, Any]) -> None:
         if "seed" in content:
             self._seed = int(content["seed"])
+            if "settings" in content:
+                self.stamps.append(Stamp(content["settings"], content["source"]))
         else:
             self.records.append(to_record(content))
 
@@ -130,22 +129,55 @@ class Journal:
             os.fsync(self._file.fileno())
             self._synced = time.monotonic()
 
-    @contextmanager
-    def _explaining(self) -> Iterator[None]:
+
+@contextmanager
+def claim(folder: str | os.PathLike[str], key: str) -> Iterator[tuple[list[Journal], Journal]]:
+    """Lock a key, and yield its journals, oldest first, with the one that would come next.
+
+    A key has several if code was edited in a way that the key does not show.
+    """
+    first = Path(folder).expanduser() / f"{key}.jsonl"
+    with ExitStack() as stack:
+        with _explaining(first):
+            made = [path for path in first.parents if not path.exists()]
+            first.parent.mkdir(parents=True, exist_ok=True)
+            for path in made:
+                _sync_folder(path.parent)
+            stack.enter_context(FileLock(first.with_suffix(".lock"), blocking=False))
+            paths = sorted(first.parent.glob(f"{key}*.jsonl"), key=lambda p: (len(p.name), p))
+            journals = [Journal(path) for path in paths]
+            names = chain([first], (first.with_stem(f"{key}-{n}") for n in count(2)))
+            new = Journal(next(path for path in names if path not in paths))
+        yield journals, new
+
+
+def _sync_folder(folder: Path) -> None:
+    """A new file's name survives a power cut only once its folder is on the disk."""
+    # Windows and some network file systems cannot sync a folder.
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
         try:
-            yield
-        except Timeout:
-            raise RuntimeError(
-                f"The journal {self.path} is in use: another process or thread is already running "
-                "this very search. Wait for it to end, or choose another folder."
-            ) from None
-        except OSError as error:
-            raise OSError(
-                error.errno,
-                f"Cannot write the journal {self.path}: {error.strerror or error}. Fits saved so "
-                "far are intact. Make sure that journal= names a writable folder with free "
-                "space, and run the search again to resume.",
-            ) from error
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+
+
+@contextmanager
+def _explaining(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Timeout:
+        raise RuntimeError(
+            f"The journal {path} is in use: another process or thread is already running "
+            "this very search. Wait for it to end, or choose another folder."
+        ) from None
+    except OSError as error:
+        raise OSError(
+            error.errno,
+            f"Cannot write the journal {path}: {error.strerror or error}. Fits saved so "
+            "far are intact. Make sure that journal= names a writable folder with free "
+            "space, and run the search again to resume.",
+        ) from error
 
 
 def _parse(line: bytes) -> dict[str, Any] | None:

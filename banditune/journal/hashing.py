@@ -29,7 +29,7 @@ def fingerprint(*objects: Any) -> str:
     An estimator that is an argument, in a list or in a space counts as its clone, since that is
     what gets fitted. Elsewhere, as in a scorer or a dict of fit parameters, its fit counts too.
     """
-    return _Hasher().digest([_unfitted(obj) for obj in objects]).hex()[:HEX_DIGITS]
+    return Hasher().key(*objects)
 
 
 def _unfitted(obj: Any) -> Any:
@@ -39,13 +39,25 @@ def _unfitted(obj: Any) -> Any:
     return clone(obj) if is_estimator else obj
 
 
-class _Hasher:
+class Hasher:
+    """Hashes objects, and remembers what it met inside them."""
+
     def __init__(self) -> None:
         # Each object is kept beside its digest so that its id is not given to another.
         self._known: dict[int, tuple[Any, bytes]] = {}
         self._depths: dict[int, int] = {}
 
+    @property
+    def met(self) -> list[Any]:
+        """Every object hashed so far, plain values, sequences and arrays aside."""
+        return [obj for obj, _ in self._known.values()]
+
+    def key(self, *objects: Any) -> str:
+        """Return the objects' `fingerprint`."""
+        return self.digest([_unfitted(obj) for obj in objects]).hex()[:HEX_DIGITS]
+
     def digest(self, obj: Any) -> bytes:
+        """Return the hash of one object as it is."""
         kind = type(obj)
         if kind in PLAIN or (kind in (list, tuple) and PLAIN.issuperset(map(type, obj))):
             return hashlib.sha256(ascii(obj).encode()).digest()

@@ -124,8 +124,7 @@ class ProcessWorkers(Collector):
             elif slot.order and now >= slot.order.deadline:
                 order, slot.order = slot.order, None
                 self._kill(slot)
-                reason = f"The fit was ended at its time limit of {order.limit:g} s."
-                self._ended[order.ticket] = Lost(reason, now - order.began, timed_out=True)
+                self._ended[order.ticket] = Lost.at_limit(order.limit, now - order.began)
             elif patrol and slot.order and not worker.process.is_alive():
                 if worker.connection.poll():
                     self._read(slot, worker)

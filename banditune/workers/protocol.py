@@ -1,7 +1,8 @@
 """What the scheduler needs from whatever runs its fits."""
 
+import re
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 
 @dataclass(frozen=True)
@@ -11,6 +12,17 @@ class Lost:
     reason: str
     seconds: float
     timed_out: bool = False
+
+    @classmethod
+    def at_limit(cls, limit: float, seconds: float) -> Self:
+        """Return the loss of a task that ran out of time."""
+        return cls(f"The fit was ended at its time limit of {limit:g} s.", seconds, timed_out=True)
+
+
+def limit_of(reason: str) -> float | None:
+    """Return the limit that `Lost.at_limit` named, if it gave this reason. Journals hold these."""
+    match = re.fullmatch(r"The fit was ended at its time limit of (\S+) s\.", reason)
+    return float(match[1]) if match else None
 
 
 class Workers(Protocol):

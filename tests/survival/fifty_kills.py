@@ -67,10 +67,10 @@ for _ in range(KILLS):
     assert child.exitcode == -9
     after, started = saved(), set(pulls_begun()[logged:])
     assert after[: len(before)] == before, "a saved fit was lost"
-    assert not started & set(before), "a saved fit was repeated"
+    assert len(started & set(before)) <= 1, "more than the checked fit was repeated"
     assert len(started - set(after)) <= n_jobs, "a finished fit was not saved"
 
 before, logged = saved(), len(pulls_begun())
 assert results(resumable().fit(X, y)) == unbroken
-assert not set(pulls_begun()[logged:]) & set(before)
+assert len(set(pulls_begun()[logged:]) & set(before)) == 1
 print(f"survived {KILLS} kills")

@@ -1,5 +1,6 @@
 """A search with a journal repeats no saved fit and loses none, whatever befalls it."""
 
+import itertools
 import json
 import math
 import os
@@ -16,11 +17,14 @@ from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_score
 
-from banditune import BanditSearchCV, session
-from banditune.journal import Journal
+from banditune import BanditSearchCV
+from banditune.journal import resuming
+from banditune.journal.file import Journal
 from banditune.scheduling import proposals
 from banditune.scheduling.records import Fit, Outcome, Record, Score
 
+# `Cued` is the user's own code, so each resumption checks one saved fit.
+CHECK = 1
 FIXTURE = Path(__file__).with_name("version_1.jsonl")
 
 
@@ -67,22 +71,25 @@ print(grid_search({log!r}, journal="journal").fit(X, y).n_fits_)
 
     fitted = grid_search(log, journal=folder, callback=meanwhile).fit(X, y)
     (folder.parent / "released").touch()
-    assert int(output_of(others[0])) == fitted.n_fits_ == len(begun(log))
+    # Another script is a change, after which one more fit is checked.
+    assert int(output_of(others[0])) == fitted.n_fits_ == len(begun(log)) - CHECK - 1
 
 
 def test_a_search_stopped_by_its_callback_goes_on(folder, log):
     grid_search(log, journal=folder, callback=stop_after(5)).fit(X, y)
     fitted = grid_search(log, journal=folder).fit(X, y)
-    assert len(set(begun(log))) == len(begun(log))
+    assert len(set(begun(log))) == len(begun(log)) - CHECK
     assert results(fitted) == results(grid_search().fit(X, y))
 
 
 @pytest.mark.parametrize("cap", ["max_fits", "n_iter"])
 def test_a_cap_is_a_total_and_may_be_raised(cap, folder, log):
+    checks = itertools.count(step=CHECK)
+
     def spent(limit):
         options = {cap: limit, "journal": folder}
         fitted = search(Cued(log=log), {"quality": stats.uniform()}, **options).fit(X, y)
-        assert len(set(begun(log))) == len(begun(log)) == fitted.n_fits_
+        assert len(set(begun(log))) == len(begun(log)) - next(checks) == fitted.n_fits_
         return fitted.n_fits_ if cap == "max_fits" else len(fitted.cv_results_["params"])
 
     assert spent(15) == spent(15) <= 15 < spent(30) <= 30
@@ -104,7 +111,7 @@ def test_an_unseeded_search_resumes(options, folder, log):
     first = grid_search(log, journal=folder, **options).fit(X, y)
     second = grid_search(log, journal=folder, **options).fit(X, y)
     assert results(second) == results(first)
-    assert len(begun(log)) == first.n_fits_
+    assert len(begun(log)) == first.n_fits_ + CHECK
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
@@ -143,7 +150,7 @@ def test_nested_clones_keep_records_of_their_own(folder, log):
     first = cross_val_score(nested, X, y, cv=2)
     fits = len(begun(log))
     assert cross_val_score(nested, X, y, cv=2).tolist() == first.tolist()
-    assert len(begun(log)) == fits + 2
+    assert len(begun(log)) == fits + 2 * (1 + CHECK)
     assert len(list(folder.glob("*.jsonl"))) == 2
 
 
@@ -152,10 +159,45 @@ def test_a_torn_last_line_costs_that_line_alone(torn, repeated, folder, log):
     grid_search(log, journal=folder, policy="uniform", callback=stop_after(6)).fit(X, y)
     path = only_file(folder)
     path.write_bytes(path.read_bytes()[:-torn])
-    for _ in range(2):
+    for runs in (1, 2):
         fitted = grid_search(log, journal=folder, policy="uniform").fit(X, y)
-        assert len(begun(log)) == fitted.n_fits_ + repeated
+        assert len(begun(log)) == fitted.n_fits_ + repeated + runs * CHECK
     assert sum("scores" in line for line in strict_lines(path)) == fitted.n_fits_
+
+
+@pytest.mark.filterwarnings("error")
+def test_blank_lines_are_no_damage(folder, log):
+    first = grid_search(log, arms=2, journal=folder).fit(X, y)
+    path = only_file(folder)
+    path.write_bytes(b"\n" + path.read_bytes().replace(b"\n", b"\r\n \r\n\n"))
+    assert grid_search(log, arms=2, journal=folder).fit(X, y).history_ == first.history_
+
+
+def test_a_new_file_and_new_folders_are_synced_into_their_folders(tmp_path, monkeypatch):
+    synced = set()
+    monkeypatch.setattr(os, "fsync", lambda handle: synced.add(os.fstat(handle).st_ino))
+    folder = tmp_path / "a" / "b"
+    grid_search(arms=2, journal=folder).fit(X, y)
+    assert synced >= {p.stat().st_ino for p in (tmp_path, folder.parent, folder, only_file(folder))}
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
+@pytest.mark.parametrize(
+    ("limit", "winner"), [(9, "quick"), (100 / 3, "quick"), (34, "slow"), (None, "slow")]
+)
+def test_a_timed_out_arm_is_tried_again_with_more_time(limit, winner, folder):
+    def run(**options):
+        return search({"slow": Cued(9), "quick": Cued()}, journal=folder, **options).fit(X, y)
+
+    run(policy="uniform")
+    header, seed, *fits = strict_lines(only_file(folder))
+    slow = next(fit for fit in fits if fit["branch"] == 0)
+    error = "The fit was ended at its time limit of 33.3333 s."
+    slow["scores"][0] |= {"value": "NaN", "test": {}, "error": error}
+    lines = [header, seed, slow, *(fit for fit in fits if fit["branch"] == 1)]
+    only_file(folder).write_text("\n".join(map(json.dumps, lines)))
+    assert run(fit_timeout=limit).best_name_ == winner
+    assert run(fit_timeout=9).best_name_ == winner
 
 
 def test_a_damaged_line_is_reported_and_costs_that_line_alone(folder, log):
@@ -166,7 +208,7 @@ def test_a_damaged_line_is_reported_and_costs_that_line_alone(folder, log):
     with pytest.warns(UserWarning, match="line 6"):
         second = grid_search(log, journal=folder).fit(X, y)
     assert results(second) == results(first)
-    assert len(begun(log)) == first.n_fits_ + 1
+    assert len(begun(log)) == first.n_fits_ + 1 + CHECK
 
 
 @pytest.mark.parametrize(
@@ -222,10 +264,10 @@ def test_a_record_comes_back_exactly(folder):
     scores = Score(math.nan, metrics, {"a": 1.0}, 0.5, 0.25, "two\nlines", 7), Score(-0.0)
     fit = Fit(1, ((1e-300, 2.0), (1e-300, 3.0)), 2, 50, lazy=True)
     record = Record(3, fit, Outcome(scores, 1.5), 9.0, seen=2, plan="plan")
-    with Journal(folder, "key") as journal:
+    folder.mkdir()
+    with Journal(folder / "key.jsonl") as journal:
         journal.append(record)
-    with Journal(folder, "key") as journal:
-        assert repr(journal.records) == repr([record])
+    assert repr(Journal(only_file(folder)).records) == repr([record])
     assert len(strict_lines(only_file(folder))) == 2
 
 
@@ -236,7 +278,7 @@ def test_a_release_that_decides_otherwise_keeps_every_saved_fit(folder, monkeypa
         return BanditSearchCV(Ridge(), space, **options).fit(*load_diabetes(return_X_y=True))
 
     with monkeypatch.context() as earlier:
-        earlier.setattr(session, "_own_source", list)
+        earlier.setattr(resuming, "_own_source", list)
         earlier.setattr(proposals, "LOCAL_CANDIDATES", 1)
         saved = run().history_
     assert run().history_ == saved
@@ -250,6 +292,6 @@ def test_a_version_1_journal_still_opens(folder, log):
     resumed = grid_search(log, **options).fit(X, y)
     saved = [line["scores"][0]["fit_time"] for line in strict_lines(FIXTURE) if "scores" in line]
     assert [row["fit_time"] for row in resumed.history_[: len(saved)]] == saved
-    assert len(begun(log)) == 2 * fresh.n_fits_ - len(saved)
+    assert len(begun(log)) == 2 * fresh.n_fits_ - len(saved) + CHECK
     assert resumed.best_params_ == fresh.best_params_
     assert resumed.best_score_ == pytest.approx(fresh.best_score_)

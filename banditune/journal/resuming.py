@@ -1,0 +1,156 @@
+"""Finds a search's journal, and what of it the search may take up."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sklearn import get_config
+
+from banditune.fitting.evaluation import Evaluator
+from banditune.fitting.problem import Problem
+from banditune.journal.checking import find_valid
+from banditune.journal.file import Journal, claim
+from banditune.journal.hashing import Hasher, fingerprint
+from banditune.journal.reach import may_change, stamp
+from banditune.scheduling.records import Fit, Record, Score
+from banditune.workers.protocol import Lost, Workers, limit_of
+
+# Not every back end can end a fit. One is left when its limit and this time to start have passed.
+START_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Resumed:
+    """What a search takes from its journal.
+
+    Attributes
+    ----------
+    records : list of Record
+        The saved fits that still hold.
+    seed : int
+        The scheduler's seed.
+    plan : str
+        Identifies all that the scheduler's decisions depend on, apart from the scores.
+    elapsed : float
+        The seconds that earlier runs spent.
+    save : callable
+        Appends a record.
+    """
+
+    records: list[Record]
+    seed: int
+    plan: str
+    elapsed: float
+    save: Callable[[Record], None]
+
+
+@contextmanager
+def resume(
+    folder: str | PathLike[str],
+    problem: Problem,
+    hire: Callable[[Evaluator], Workers],
+    *,
+    seed: int,
+    seed_is_chosen: bool,
+    rules: Any,
+    train_scores: bool,
+    strict: bool,
+    fit_timeout: float | None,
+    time_budget: float | None,
+) -> Iterator[Resumed]:
+    """Open the search's journal, or a new one if no saved scores hold, and keep it locked.
+
+    Parameters
+    ----------
+    hire : callable
+        Opens workers for a job as the search would. Saved fits are checked on them.
+    seed_is_chosen : bool
+        Whether the user fixed `seed`. Otherwise the search goes on with the one that it began with.
+    rules : object
+        All else that decisions depend on, such as the caps and the policy.
+    strict : bool
+        Whether failures are to be raised.
+    """
+    hasher = Hasher()
+    key = hasher.key(*_determinants(problem, train_scores))
+    now = stamp(hasher) if may_change(hasher) else None
+    with claim(folder, key) as (journals, new):
+        if now is None or not journals:
+            journal: Journal = journals[0] if journals else new
+        else:
+            # Shared steps would hide that a pipeline's leading step is unseeded.
+            job = Evaluator(problem, share=False, train_scores=train_scores)
+            with closing(hire(job)) as workers:
+                run = partial(_rerun, workers, fit_timeout or time_budget)
+                journal = find_valid(journals, now, _suspects(problem), run) or new
+        with journal:
+            first_seed = journal.begin(seed, now)
+            seed = seed if seed_is_chosen else first_seed
+            # Code that never gave a score may have been mended in a way that nothing shows.
+            retry = strict or (now is not None and all(map(_errors, journal.records)))
+            records = _still_valid(journal.records, fit_timeout or math.inf, retry=retry)
+            # Decisions that saw a failure cannot be retraced without it.
+            left_out = len(journal.records) - len(records)
+            plan = fingerprint(rules, seed, _own_source(), left_out)[:12]
+            elapsed = max((record.elapsed for record in journal.records), default=0.0)
+            yield Resumed(records, seed, plan, elapsed, journal.append)
+
+
+def _determinants(problem: Problem, train_scores: bool) -> tuple[Any, ...]:
+    """List all that a saved score depends on. A change here orphans every journal."""
+    folds, scoring = problem.folds, problem.scoring
+    return (
+        (folds.X, folds.y, folds.splits),
+        (scoring.given, scoring.refit if isinstance(scoring.refit, str) else None),
+        (problem.fit_params, problem.score_params),
+        problem.branches,
+        bool(train_scores),
+        problem.patience and (int(problem.patience), folds.groups),
+        (problem.routed, get_config()["transform_output"]),
+    )
+
+
+def _suspects(problem: Problem) -> set[int]:
+    hashers = [Hasher() for _ in problem.branches]
+    for hasher, branch in zip(hashers, problem.branches, strict=True):
+        hasher.digest(branch)
+    return {index for index, hasher in enumerate(hashers) if may_change(hasher)}
+
+
+def _rerun(workers: Workers, limit: float | None, fit: Fit) -> Score | None:
+    workers.submit(0, fit, limit)
+    if not (ended := workers.collect(limit and limit + START_SECONDS)):
+        workers.cancel(0)
+        return None
+    [(_, result)] = ended
+    if isinstance(result, Lost):
+        return None if result.timed_out else Score(math.nan, error=result.reason)
+    score: Score = result.scores[-1]
+    return score
+
+
+def _own_source() -> list[bytes]:
+    """Another release may decide otherwise, and retracing its decisions would then lose fits."""
+    return [path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+
+
+def _errors(record: Record) -> list[str]:
+    return [score.error for score in record.outcome.scores if score.error is not None]
+
+
+def _still_valid(records: list[Record], fit_timeout: float, *, retry: bool) -> list[Record]:
+    """Leave out the failures that were tried again or now have more time; if `retry`, all."""
+    latest = {record.fit: record for record in records}
+
+    def stands(record: Record, error: str) -> bool:
+        limit = limit_of(error)
+        # The saved limit has six digits.
+        has_more_time = limit is not None and float(f"{fit_timeout:g}") > limit
+        return latest[record.fit] is record and not retry and not has_more_time
+
+    return [record for record in records if all(stands(record, e) for e in _errors(record))]
