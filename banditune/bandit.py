@@ -1,9 +1,9 @@
 """A bandit that is asked for arms and told their rewards."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from banditune.ab_testing import ABTest, compare_arms
 from banditune.beliefs import Belief
 from banditune.beliefs.checks import Seed, as_generator, check_count, check_number, finite_array
+from banditune.beliefs.labels import in_order, labelled
 from banditune.beliefs.learner import Learner
 from banditune.beliefs.record import RecordChance
 from banditune.beliefs.subset import Subset
@@ -19,8 +20,10 @@ from banditune.policies import Policy, as_policy
 from banditune.policies.pairing import belief_for, checked_choice
 
 OBJECTIVES = ("mean", "max")
-# Beliefs sum the squares of rewards, which must not overflow.
-MAX_REWARD = 1e150
+# Beliefs reach some way beyond the rewards, and must not overflow.
+MAX_REWARD = 1e301
+# Numbers in order, or by label: a dict, a Series or a frame's row.
+Context: TypeAlias = ArrayLike | Mapping[Any, float]
 
 
 class Bandit:
@@ -61,6 +64,9 @@ class Bandit:
     'c'
     """
 
+    # The labels of the first context that had any, in the order in which the belief takes them.
+    _features: tuple[Hashable, ...] | None = None
+
     def __init__(
         self,
         arms: Iterable[Hashable] | int,
@@ -97,14 +103,14 @@ class Bandit:
     def __repr__(self) -> str:
         return f"<Bandit: {len(self.arms)} arms, {self.policy!r}, {self.belief.n_rewards} rewards>"
 
-    def ask(self, context: ArrayLike | None = None) -> Any:
-        """Return the arm to pull next, given a `context` of shape (n_features,) if it takes one."""
+    def ask(self, context: Context | None = None) -> Any:
+        """Return the arm to pull next, given a `context` of numbers, in order or by label."""
         if not len(self._offered):
             raise RuntimeError("No arm is left: each was retired or failed max_failures times.")
-        belief, shape = self._belief_in(context)
+        belief, shape, features = self._belief_in(context)
         choice = checked_choice(self.policy, self._shown(belief), self._rng)
         index = int(self._offered[choice])
-        self.belief, self._context_shape = belief, shape
+        self.belief, self._context_shape, self._features = belief, shape, features
         belief.reserve(index)
         return self.arms[index]
 
@@ -114,7 +120,7 @@ class Bandit:
         reward: float,
         *,
         cost: float | None = None,
-        context: ArrayLike | None = None,
+        context: Context | None = None,
     ) -> None:
         """Record a reward, with what the pull cost and the context in which it was asked.
 
@@ -122,10 +128,10 @@ class Bandit:
         """
         index, reward = self._position(arm), _checked_reward(reward)
         _check_cost(cost)
-        belief, shape = self._belief_in(context)
+        belief, shape, features = self._belief_in(context)
         belief.check(index, reward)
 
-        self.belief, self._context_shape = belief, shape
+        self.belief, self._context_shape, self._features = belief, shape, features
         self._has_unasked |= not belief.pending[index]
         self._close_pull(index, cost, rewarded=True)
         belief.update(index, reward)
@@ -148,20 +154,20 @@ class Bandit:
         self._update_offered()
 
     def retire(self, arm: Hashable) -> None:
-        """Never offer this arm again, as when its job is done. Its rewards still count."""
+        """Never offer this arm again, nor name it as the best. It stays in `values`."""
         self._retired[self._position(arm)] = True
         self._update_offered()
 
     @property
     def best_arm(self) -> Any:
-        """The arm with the highest of `values` among those with a result; None before any."""
-        known = np.flatnonzero(self.belief.count > self.belief.pending)
-        return self.arms[known[self._values()[known].argmax()]] if len(known) else None
+        """Of the active arms with a result, the one with the highest of `values`; else None."""
+        known = self._offered[(self.belief.count > self.belief.pending)[self._offered]]
+        return self.arms[known[self.belief.overall[known].argmax()]] if len(known) else None
 
     @property
     def values(self) -> dict[Any, float]:
         """Each arm's estimated mean over all contexts, or under "max" its best reward."""
-        return self._by_arm(self._values())
+        return self._by_arm(self.belief.overall)
 
     @property
     def counts(self) -> dict[Any, int]:
@@ -188,12 +194,12 @@ class Bandit:
         """The arms that `ask` may still return."""
         return [self.arms[index] for index in self._offered]
 
-    def predict(self, context: ArrayLike) -> dict[Any, float]:
+    def predict(self, context: Context) -> dict[Any, float]:
         """Return each arm's estimated mean in a context."""
         return self._by_arm(self._belief_in(context)[0].estimate)
 
     def posterior(self, arm: Hashable) -> Any:
-        """Return the belief about an arm's mean as a SciPy distribution."""
+        """Return the belief about an arm's mean as a frozen SciPy distribution."""
         if self.objective == "max" or self.belief.contextual:
             raise ValueError(
                 "With a context or objective='max' there is no posterior over an arm's mean; "
@@ -205,7 +211,8 @@ class Bandit:
         """Test whether two arms differ: Welch's t-test, or chi-square if all rewards are 0 or 1.
 
         Only under ``policy="uniform"``: where rewards steer the pulls, the means are biased and
-        the p-value is wrong. Fix the number of pulls in advance, for the same reason.
+        the p-value is wrong. Fix the number of pulls in advance, for the same reason. Logged
+        results in the belief count as pulls that were not asked for.
 
         Parameters
         ----------
@@ -214,7 +221,7 @@ class Bandit:
         randomized : bool, default=False
             Vouch that the pulls this bandit did not ask for were assigned at random too.
         """
-        pair = [self._position(a), self._position(b)]
+        pair = [self._position(b), self._position(a)]
         if not getattr(self.policy, "exhaustive", False):
             raise ValueError(
                 f"{self.policy!r} gathers data adaptively, which invalidates a p-value. "
@@ -225,12 +232,13 @@ class Bandit:
                 "Some pulls were not asked of this bandit, and may have been gathered adaptively. "
                 "If they were assigned at random, pass randomized=True."
             )
-        if pair[0] == pair[1] or self.belief.seen[pair].min() < 2:
+        n, mean, scatter = (column[pair] for column in self.belief.sample(self.arms))
+        if pair[0] == pair[1] or n.min() < 2:
             raise ValueError(
                 "An A/B test needs two different arms with at least two rewards each; got "
-                f"{a!r} with {self.counts[a]} and {b!r} with {self.counts[b]}."
+                f"{a!r} with {n[1]:.0f} and {b!r} with {n[0]:.0f}."
             )
-        return compare_arms(self.belief, pair[0], pair[1], not self._fractional[pair].any())
+        return compare_arms(n, mean, scatter, not self._fractional[pair].any())
 
     def _position(self, arm: Hashable) -> int:
         try:
@@ -240,16 +248,20 @@ class Bandit:
             hint = suggest(arm, names) if names else f"The arms are {list(self.arms)!r}."
             raise ValueError(f"Unknown arm {arm!r}. {hint}") from None
 
-    def _belief_in(self, context: ArrayLike | None) -> tuple[Learner, tuple[int, ...] | None]:
-        """Return the belief as it stands in a context, and that context's shape.
+    def _belief_in(self, context: Context | None) -> tuple[Learner, Any, Any]:
+        """Return the belief as it stands in a context, and that context's shape and labels.
 
-        The caller adopts both once nothing can go wrong, since the first pull settles them.
+        The caller adopts them once nothing can go wrong, since the first pull settles them.
         """
         belief = self.belief
         if context is None:
             if belief.contextual:
                 raise ValueError("This bandit is contextual: pass context= to ask and to tell.")
-            return belief, None
+            return belief, None, None
+        features = self._features
+        if (entries := labelled("context", context)) is not None:
+            features = features or tuple(entries)
+            context = in_order("context", entries, features, "features first given")
         x = finite_array("context", context)
         if x.ndim != 1 or not x.size or self._context_shape not in (None, x.shape):
             wanted = self._context_shape or "(n_features,)"
@@ -264,7 +276,7 @@ class Bandit:
         if self._context_shape is None:
             belief = belief.start(self.arms)
         belief.observe(x)
-        return belief, x.shape
+        return belief, x.shape, features
 
     def _shown(self, belief: Learner) -> Belief:
         return belief if len(self._offered) == len(self.arms) else Subset(belief, self._offered)
@@ -279,9 +291,6 @@ class Bandit:
     def _update_offered(self) -> None:
         broken = self._streaks >= (self.max_failures or np.inf)
         self._offered = np.flatnonzero(~(self._retired | broken))
-
-    def _values(self) -> NDArray[np.float64]:
-        return self.belief.average if self.belief.contextual else self.belief.estimate
 
     def _by_arm(self, array: NDArray[Any]) -> dict[Any, Any]:
         return dict(zip(self.arms, array.tolist(), strict=True))

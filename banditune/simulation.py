@@ -1,6 +1,6 @@
 """Play a policy against simulated arms, with all the runs as arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -59,7 +59,7 @@ class SimulationResult:
 
 def simulate(
     policy: str | Policy,
-    arms: Environment | Sequence[Any],
+    arms: Environment | Sequence[Any] | Mapping[Any, Any],
     n_steps: int = 1000,
     n_runs: int = 2000,
     random_state: Seed = None,
@@ -72,7 +72,7 @@ def simulate(
     ----------
     policy : str or policy
         One of ``banditune.policies.NAMES``, or a policy object, which is copied.
-    arms : list of SciPy frozen distributions, or testbed
+    arms : list or dict of SciPy frozen distributions, or testbed
         See `gaussian_testbed`, and `banditune.testbeds.Environment` for arms of your own.
     n_steps : int, default=1000
         Pulls in each run.
@@ -109,7 +109,8 @@ def simulate(
             f"{belief!r} needs contexts, which these arms do not give. Use another belief, or "
             "gaussian_testbed(n_features=...)."
         )
-    belief = belief.start(range(first.means.shape[-1]), n_runs)
+    names = testbed.names if isinstance(testbed, Distributions) else range(first.means.shape[-1])
+    belief = belief.start(names, n_runs)
 
     runs, regret = np.arange(n_runs), np.zeros(n_runs)
     curves, variances = np.full((2, 4, n_steps), np.nan)

@@ -1,6 +1,6 @@
 """Simulated arms, played in many runs at once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from banditune.beliefs.checks import check_count, check_number
+from banditune.beliefs.labels import labelled
 from banditune.beliefs.protocol import Floats, Index
 
 # SciPy takes about as long to draw this many numbers as to start drawing one.
@@ -109,10 +110,11 @@ def gaussian_testbed(
 
 
 class Distributions:
-    """Stationary arms, each a SciPy frozen distribution."""
+    """Stationary arms, each a SciPy frozen distribution; a dict or Series gives them `names`."""
 
     def __init__(self, arms: Any) -> None:
-        self._arms = list(arms) if isinstance(arms, Iterable) else []
+        entries = labelled("arms", arms) or dict(enumerate(arms if np.iterable(arms) else []))
+        self.names, self._arms = list(entries), list(entries.values())
         # `numargs` counts the shape parameters that a distribution still lacks.
         usable = [hasattr(arm, "rvs") and not getattr(arm, "numargs", 0) for arm in self._arms]
         if not usable or not all(usable):

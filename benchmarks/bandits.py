@@ -1,4 +1,4 @@
-"""The ten-armed testbed and its speed, and the cost of ask plus tell beside river and MABWiser.
+"""The ten-armed testbed, rare rewards, and the cost of ask plus tell beside river and MABWiser.
 
 python -m benchmarks.bandits
 """
@@ -6,6 +6,7 @@ python -m benchmarks.bandits
 import time
 
 import numpy as np
+from scipy import stats
 
 from banditune import Bandit, gaussian_testbed, simulate
 from banditune.beliefs import BetaBernoulli, MovingAverage
@@ -31,6 +32,12 @@ def play_testbed(policy, belief, mean, seed=0):
     """Return the reward and the optimal share over steps 901 to 1,000 of 2,000 runs."""
     result = simulate(policy, gaussian_testbed(mean=mean), 1000, 2000, seed, belief=belief)
     return result.mean_reward[900:].mean(), result.optimal_share[900:].mean()
+
+
+def play_lottery(policy, chance):
+    """Return the optimal share over steps 9,501 to 10,000, if the better arm pays only rarely."""
+    rare = stats.rv_discrete(values=([0, round(2 / chance)], [1 - chance, chance]))
+    return simulate(policy, [stats.norm(1, 0.1), rare], 10_000, 200, 0).optimal_share[9500:].mean()
 
 
 def ours(policy, **options):
@@ -83,6 +90,11 @@ def main():
         seconds = time.process_time() - start
         rewards = f"{reward:.2f}", f"{expected_reward:.2f}"
         print_row(name, *rewards, f"{share:.0%}", f"{expected_share:.0%}", f"{seconds:.2f}")
+
+    print_row("Chance of a prize", "Thompson", "UCB")
+    for chance in 0.2, 0.05, 0.02, 0.01:
+        shares = [play_lottery(policy, chance) for policy in ("thompson", "ucb")]
+        print_row(str(chance), *(f"{share:.0%}" for share in shares))
 
     print_row("Ask plus tell, µs", "banditune", "river", "MABWiser")
     print_row(

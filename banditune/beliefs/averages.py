@@ -9,10 +9,7 @@ import numpy as np
 from banditune.beliefs.checks import PerArm, check_number, per_arm
 from banditune.beliefs.learner import Learner
 from banditune.beliefs.protocol import Floats
-
-# The pooled noise counts as this many pulls in an arm's own: few enough that a wild arm among
-# steady ones is soon known as wild, enough to steady the estimate of an arm with two rewards.
-POOLED_PULLS = 4
+from banditune.beliefs.wary import Wary
 
 
 class _Average(Learner):
@@ -32,13 +29,16 @@ class _Average(Learner):
 
 
 @dataclass(eq=False)
-class RunningMean(_Average):
+class RunningMean(_Average, Wary):
     """The mean of each arm's rewards. This is the default belief.
 
     Parameters
     ----------
-    initial : float, list or dict, default=0
+    initial : float, list, dict or Series, default=0
         An arm's value until its first reward. Set high, it makes a greedy policy try every arm.
+    rare_rewards : bool, default=True
+        Allow for 0/1 rewards, and for arms that pay rarely but well. If the noise is known to be
+        about normal, False saves pulls on arms that are far behind.
 
     Examples
     --------
@@ -51,6 +51,7 @@ class RunningMean(_Average):
     """
 
     initial: PerArm = 0.0
+    rare_rewards: bool = True
 
     def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
         super()._reset(arms, runs)
@@ -59,13 +60,12 @@ class RunningMean(_Average):
     def _absorb(self, cell: Any, reward: Any) -> None:
         self.estimate[cell] = self.average[cell]
 
-    def _variance(self, n: Any) -> Floats:
+    def _spread(self, n: Any) -> Floats:
         n = np.maximum(n, 1)
-        noise = (self.squares + POOLED_PULLS * self.scale**2) / (self.seen + POOLED_PULLS)
         # One more reward, at the overall mean, would move an estimate by about this much. Without
         # that doubt, one unlucky reward beside a steady arm would be final.
         shift = (self.mean - self._column(self._total_mean)) / n
-        return noise / n + shift**2
+        return self._with_skew(np.hypot(self.scale * np.sqrt(self._own_noise() / n), shift), n)
 
 
 @dataclass(eq=False)
@@ -78,7 +78,7 @@ class MovingAverage(_Average):
     ----------
     step_size : float in (0, 1], default=0.1
         The weight of the newest reward.
-    initial : float, list or dict, optional
+    initial : float, list, dict or Series, optional
         The starting value, which fades like any old reward; a high one is optimistic. By default
         the first ``1 / step_size`` rewards are plainly averaged, so the start leaves no bias.
 
@@ -112,11 +112,11 @@ class MovingAverage(_Average):
             return None
         weight = np.maximum(self.step_size, 1 / n)
         self.estimate[cell] += weight * error
-        return (n > 1) * error**2 / (1 + weight)
+        return (n > 1) * error / (1 + weight) ** 0.5
 
-    def _variance(self, n: Any) -> Floats:
+    def _spread(self, n: Any) -> Floats:
         # This average is the Kalman filter for a walk of about step_size·scale a step. The walk
         # is shared out over a round of the arms, since each arm sees only its own pulls.
         idle_rounds = (self.n_rewards - self._last_seen) / len(self.arms)
         remembered = np.minimum(np.maximum(n, 1), 1 / self.step_size)
-        return self.scale**2 * (1 / remembered + self.step_size**2 * idle_rounds)
+        return self.scale * np.sqrt(1 / remembered + self.step_size**2 * idle_rounds)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import softmax, xlog1py, xlogy
 
 from banditune.beliefs.checks import PerArm, check_number, finite_array, per_arm
+from banditune.beliefs.labels import in_order, labelled
 from banditune.beliefs.learner import Learner
 from banditune.beliefs.protocol import Floats, Index
 
@@ -28,9 +29,9 @@ class BetaBernoulli(Learner):
 
     Parameters
     ----------
-    alpha, beta : float, list or dict, default=1
+    alpha, beta : float, list, dict or Series, default=1
         The prior; the default is flat.
-    successes, trials : int, list or dict, default=0
+    successes, trials : int, list, dict or Series, default=0
         Logged results to start from.
 
     Examples
@@ -62,6 +63,15 @@ class BetaBernoulli(Learner):
 
         return beta(self._wins[index], self._losses[index])
 
+    def sample(self, arms: Sequence[Hashable]) -> tuple[Any, Floats, Floats]:
+        """Return `seen`, `average` and `scatter`, with the logged results counted in."""
+        wins = per_arm("successes", self.successes, arms)
+        trials = per_arm("trials", self.trials, arms)
+        n, rate = self.seen + trials, wins / np.maximum(trials, 1)
+        mean = (self.seen * self.average + wins) / np.maximum(n, 1)
+        between = self.seen * (self.average - mean) ** 2 + trials * (rate - mean) ** 2
+        return n, mean, np.sqrt(self.scatter**2 + wins * (1 - rate) + between)
+
     def check(self, index: Index, reward: Any) -> None:
         """Raise unless the reward lies in [0, 1]."""
         _check_bernoulli(reward, "Rescale the rewards, or use RunningMean or Gaussian.")
@@ -89,9 +99,9 @@ class BetaBernoulli(Learner):
         self._losses[cell] += 1 - reward
         self.estimate[cell] = self._wins[cell] / (self._wins[cell] + self._losses[cell])
 
-    def _variance(self, n: Any) -> Floats:
+    def _spread(self, n: Any) -> Floats:
         weight = self._wins + self._losses + (n - self.seen)
-        return self.estimate * (1 - self.estimate) / (weight + 1)
+        return np.sqrt(self.estimate * (1 - self.estimate) / (weight + 1))
 
 
 @dataclass(eq=False)
@@ -102,7 +112,7 @@ class Gaussian(Learner):
 
     Parameters
     ----------
-    prior_mean, prior_sd : float, list or dict, default=0 and 1
+    prior_mean, prior_sd : float, list, dict or Series, default=0 and 1
         The prior.
     noise : float, default=1
         The standard deviation of one reward.
@@ -139,8 +149,8 @@ class Gaussian(Learner):
         weight = self.seen[cell] + self._prior_pulls[cell]
         self.estimate[cell] += (reward - self.estimate[cell]) / weight
 
-    def _variance(self, n: Any) -> Floats:
-        return self.noise**2 / (n + self._prior_pulls)
+    def _spread(self, n: Any) -> Floats:
+        return self.noise / np.sqrt(n + self._prior_pulls)
 
 
 @dataclass(eq=False)
@@ -152,7 +162,8 @@ class Discrete(Learner):
     values : array-like of shape (n_values,)
         The possible means.
     prior : array-like of shape (n_values,) or (n_arms, n_values), optional
-        Their weights; equal by default.
+        Their weights; equal by default. A dict or Series is read by value, or by arm if it holds
+        a row of weights for each. A frame has the arms as its index and the values as its columns.
     noise : float, optional
         The standard deviation of normal rewards. By default rewards are Bernoulli, and `values`
         are rates of success.
@@ -192,7 +203,7 @@ class Discrete(Learner):
         """Return one arm's distribution over `values`."""
         from scipy.stats import rv_discrete
 
-        return rv_discrete(values=(self._values, self._chances[index]))
+        return rv_discrete(values=(self._values, self._chances[index])).freeze()
 
     def check(self, index: Index, reward: Any) -> None:
         """Raise if no value that the arm may still have could give the reward."""
@@ -207,7 +218,7 @@ class Discrete(Learner):
     def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
         super()._reset(arms, runs)
         size = len(self._values)
-        prior = np.ones(size) if self.prior is None else finite_array("prior", self.prior)
+        prior = np.ones(size) if self.prior is None else self._read_prior(arms)
         shapes = (size,), (len(arms), size)
         if prior.shape not in shapes or prior.min() < 0 or not prior.any(axis=-1).all():
             raise ValueError(
@@ -218,6 +229,20 @@ class Discrete(Learner):
         self._evidence = np.full((*self.seen.shape, size), xlogy(1, prior))
         self._chances = softmax(self._evidence, axis=-1)
         self.estimate = self._chances @ self._values
+
+    def _read_prior(self, arms: Sequence[Hashable]) -> Floats:
+        def by_value(weights: Any) -> Any:
+            return in_order("prior", weights, self._values.tolist(), "values")
+
+        prior: Any = self.prior
+        if hasattr(prior, "columns"):
+            # Only a pandas frame has labels for its rows.
+            prior = prior.to_dict("index") if hasattr(prior, "index") else np.asarray(prior)
+        entries = labelled("prior", prior)
+        rows = prior if entries is None else entries.values()
+        if not np.iterable(rows) or not all(map(np.iterable, rows)):
+            return finite_array("prior", by_value(prior))
+        return finite_array("prior", [*map(by_value, in_order("prior", prior, arms, "arms"))])
 
     def _evidence_with(self, cell: Any, reward: Any) -> Floats:
         """Return the log of prior times likelihood, with one more reward."""
@@ -233,6 +258,6 @@ class Discrete(Learner):
         self._chances[cell] = softmax(self._evidence[cell], axis=-1)
         self.estimate[cell] = self._chances[cell] @ self._values
 
-    def _variance(self, n: Any) -> Floats:
+    def _spread(self, n: Any) -> Floats:
         variance = (self._chances * (self._values - self.estimate[..., None]) ** 2).sum(axis=-1)
-        return variance * (self.seen + 1) / (n + 1)
+        return np.sqrt(variance * (self.seen + 1) / (n + 1))

@@ -8,9 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from banditune.beliefs.labels import in_order
 from banditune.beliefs.protocol import Floats
 
-# One number for all the arms, one for each in order, or a dict by arm.
+# One number for all the arms, one for each in order, or a dict or Series by arm.
 PerArm: TypeAlias = ArrayLike | Mapping[Any, float]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 
@@ -53,11 +54,7 @@ def finite_array(name: str, value: Any) -> Floats:
 
 def per_arm(name: str, value: PerArm, arms: Sequence[Hashable]) -> Floats:
     """Return one number for each arm."""
-    if isinstance(value, Mapping):
-        if set(value) != set(arms):
-            raise ValueError(f"The keys of {name} must be the arms {arms!r}, got {list(value)!r}.")
-        value = [value[arm] for arm in arms]
-    array = finite_array(name, value)
+    array = finite_array(name, in_order(name, value, arms, "arms"))
     if array.shape not in ((), (len(arms),)):
         raise ValueError(
             f"{name} must be one number, or one for each of the {len(arms)} arms; got {value!r}."

@@ -11,13 +11,14 @@ import numpy as np
 from banditune.beliefs.checks import check_count, check_number
 from banditune.beliefs.learner import Learner
 from banditune.beliefs.protocol import Floats
+from banditune.beliefs.wary import Wary
 
 # The prior standard deviation of an intercept, in units of the noise: flat, for all purposes.
 INTERCEPT_SD = 1e4
 
 
 @dataclass(eq=False)
-class Linear(Learner):
+class Linear(Wary):
     """Bayesian ridge regression of each arm's reward on the context, with a free intercept.
 
     It knows how sure it is in each context, so with `UCB` it gives LinUCB, and with `Thompson`
@@ -28,6 +29,9 @@ class Linear(Learner):
     ridge : float, default=1
         The penalty on the slopes, as `alpha` in scikit-learn's ``Ridge``. The default suits
         features of about unit size.
+    rare_rewards : bool, default=True
+        Allow for 0/1 rewards, and for arms that pay rarely but well. If the noise is known to be
+        about normal, False saves pulls on arms that are far behind.
 
     Examples
     --------
@@ -41,19 +45,41 @@ class Linear(Learner):
 
     contextual: ClassVar[bool] = True
     ridge: float = 1.0
+    rare_rewards: bool = True
 
     def __post_init__(self) -> None:
         check_number("ridge", self.ridge, above=0)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_root" in state and "_context_sum" not in state:
+            # Version 0.1 saved no sum of the contexts, but the first row of each precision is one.
+            inverse = np.linalg.inv(self._root)
+            self._context_sum = np.einsum("aj,aji->i", inverse[..., 0], inverse)
+            self._context_sum[0] = self.n_rewards
+            self._errors = self.scatter.copy()
+
+    @property
+    def overall(self) -> Floats:
+        """Each arm's value in the mean of all contexts, or 0 until it has a reward."""
+        if not self.n_rewards:
+            return self.average
+        return np.where(self.seen, self._weights @ (self._context_sum / self.n_rewards), 0)
+
+    @property
+    def _misfit(self) -> Floats:
+        return self._errors
+
     def observe(self, context: Floats) -> None:
         """Predict each arm's value in this context."""
-        x = np.concatenate([np.ones((*context.shape[:-1], 1)), context], axis=-1)
+        self._x = x = np.concatenate([np.ones((*context.shape[:-1], 1)), context], axis=-1)
         if self.n_rewards == 0:
             size = x.shape[-1]
             prior_sd = np.r_[INTERCEPT_SD, np.full(size - 1, self.ridge**-0.5)]
             self._weights = np.zeros((*self.seen.shape, size))
             # The covariance is root @ root.T; updating its root keeps it positive under rounding.
             self._root = np.full((*self.seen.shape, size, size), np.diag(prior_sd))
+            self._context_sum, self._errors = np.zeros(x.shape), np.zeros(self.seen.shape)
         self.estimate = np.einsum("...ai,...i->...a", self._weights, x)
         self._projection = np.einsum("...aij,...i->...aj", self._root, x)
         self._leverage = np.einsum("...j,...j->...", self._projection, self._projection)
@@ -70,11 +96,16 @@ class Linear(Learner):
         self._weights[cell] += gain * error[..., None]
         step = gain / (1 + np.sqrt(shrink))[..., None]
         self._root[cell] = root - step[..., :, None] * projection[..., None, :]
-        return shrink * error**2
+        residual = np.sqrt(shrink) * error
+        self._errors[cell] = np.hypot(self._errors[cell], residual)
+        self._context_sum += self._x
+        return residual
 
-    def _variance(self, n: Any) -> Floats:
+    def _spread(self, n: Any) -> Floats:
+        noise = self._own_noise() if self.rare_rewards else 1
         # A pull in flight may be from any context, so it counts as one more typical reward.
-        return self.scale**2 * self._leverage * (self.seen + 1) / (n + 1)
+        variance = noise * self._leverage * (self.seen + 1) / (n + 1)
+        return self._with_skew(self.scale * np.sqrt(variance), n)
 
 
 @dataclass(eq=False)
@@ -125,7 +156,8 @@ class Regressor(Learner):
             estimate = self.average.copy()
             for key, rows in self._rows_of.items():
                 if len(rows) >= self.min_pulls:
-                    estimate[key] = self._model(key).predict(self._context[key[:-1]][None])[0]
+                    model, _ = self._fitted[key] = self._current(key)
+                    estimate[key] = model.predict(self._context[key[:-1]][None])[0]
             self._estimate: Floats | None = estimate
         return self._estimate
 
@@ -137,6 +169,17 @@ class Regressor(Learner):
     def mean(self) -> Floats:
         """The estimates, and infinity for the arms that still owe their first pulls."""
         return np.where(self.count < self.min_pulls, np.inf, self.estimate)
+
+    @property
+    def overall(self) -> Floats:
+        """Each arm's mean prediction in all contexts; its average reward until it has a model."""
+        values = self.average.copy()
+        table = np.array([row for rows in self._rows_of.values() for row in rows])
+        for key, rows in self._rows_of.items():
+            if len(rows) >= self.min_pulls:
+                # A model fitted here is not kept, so that looking at the values changes no choice.
+                values[key] = np.mean(self._current(key)[0].predict(table[:, :-1]))
+        return values
 
     def observe(self, context: Floats) -> None:
         """Take the context in which to predict."""
@@ -153,12 +196,12 @@ class Regressor(Learner):
         for key, row in zip(keys, rows, strict=True):
             self._rows_of[tuple(key)].append(row)
 
-    def _model(self, key: tuple[int, ...]) -> Any:
-        """Return one arm's model, refitted if it is out of date."""
+    def _current(self, key: tuple[int, ...]) -> tuple[Any, int]:
+        """Return one arm's model, refitted if it is out of date, and how many rows it has seen."""
         rows = self._rows_of[key]
         model, n_fitted = self._fitted.get(key, (None, 0))
-        if len(rows) > n_fitted * (1 + self.growth):
-            table, model = np.array(rows), deepcopy(self.estimator)
-            model.fit(table[:, :-1], table[:, -1])
-            self._fitted[key] = model, len(rows)
-        return model
+        if len(rows) <= n_fitted * (1 + self.growth):
+            return model, n_fitted
+        table, model = np.array(rows), deepcopy(self.estimator)
+        model.fit(table[:, :-1], table[:, -1])
+        return model, len(rows)

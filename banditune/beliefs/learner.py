@@ -1,5 +1,6 @@
 """The bookkeeping that every belief of a `Bandit` or a simulation shares."""
 
+import math
 from collections.abc import Hashable, Sequence
 from copy import deepcopy
 from typing import Any, ClassVar, Self
@@ -11,29 +12,42 @@ from banditune.beliefs.protocol import Floats, Index
 # The variance of all rewards counts as this many pulls in the estimate of the noise. It errs high,
 # so a few rewards that happen to agree do not end exploration.
 NOISE_PRIOR_PULLS = 2
+_ELEMENTWISE = np.hypot, np.minimum, np.maximum
 
 
 class Learner:
     """A belief that learns from rewards, for one bandit or for many runs at once.
 
     The object a user builds holds only settings; `start` returns a copy with state. A subclass
-    keeps `estimate` current in `_absorb`, and says how sure it is in `_variance`.
+    keeps `estimate` current in `_absorb`, and says how sure it is in `_spread`.
 
     Attributes
     ----------
     estimate : ndarray of shape (..., n_arms)
         Each arm's value.
-    seen, average, squares : ndarray of shape (..., n_arms)
-        The number of each arm's rewards, their mean, and their sum of squares about that mean.
+    seen, average, scatter : ndarray of shape (..., n_arms)
+        The number of each arm's rewards, their mean, and the root of their sum of squares about
+        that mean. Roots are kept because the squares of tiny or huge rewards leave the floats.
     """
 
     contextual: ClassVar[bool] = False
     _scale: float | Floats | None
     # Scalars for one bandit, and one entry a run in a simulation.
     _total_mean: Any
-    _total_squares: Any
+    _total_scatter: Any
     _residual: Any
     _dof: Any
+    _low: Any
+    _high: Any
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "squares" in state:
+            # Version 0.1 saved the sums of squares themselves, and no range.
+            self.scatter = vars(self).pop("squares") ** 0.5
+            self._total_scatter = vars(self).pop("_total_squares") ** 0.5
+            self._residual = self._residual**0.5
+            self._low = self._high = self._total_mean
 
     def start(self, arms: Sequence[Hashable], n_runs: int | None = None) -> Self:
         """Return a copy that has seen no reward, with a leading axis if `n_runs` is given."""
@@ -49,19 +63,27 @@ class Learner:
     @property
     def spread(self) -> Floats:
         """The standard deviation of the belief, once the pulls in flight have returned."""
-        return np.sqrt(self._variance(self.seen + self.pending))
+        return self._doubt(self.seen + self.pending)
 
     @property
     def scale(self) -> float | Floats:
         """The noise of one reward, pooled over the arms."""
         if self._scale is None:
-            overall = self._total_squares / max(self.n_rewards - 1, 1)
-            # While all rewards are equal, their size is the only unit there is.
-            overall = overall + (overall == 0) * self._total_mean**2
-            overall = overall + (overall == 0)
-            variance = self._residual + NOISE_PRIOR_PULLS * overall
-            self._scale = self._column((variance / (self._dof + NOISE_PRIOR_PULLS)) ** 0.5)
+            overall = self._total_scatter / max(self.n_rewards - 1, 1) ** 0.5
+            overall = overall + (overall == 0) * self._unit
+            hypot: Any = math.hypot if self._rows is None else np.hypot
+            scatter = hypot(self._residual, NOISE_PRIOR_PULLS**0.5 * overall)
+            self._scale = self._column(scatter / (self._dof + NOISE_PRIOR_PULLS) ** 0.5)
         return self._scale
+
+    @property
+    def overall(self) -> Floats:
+        """Each arm's value, averaged over the contexts of all rewards if there are any."""
+        return self.estimate
+
+    def sample(self, arms: Sequence[Hashable]) -> tuple[Any, Floats, Floats]:
+        """Return `seen`, `average` and `scatter`, with any logged results counted in."""
+        return self.seen, self.average, self.scatter
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """Return one plausible mean for each arm.
@@ -69,13 +91,13 @@ class Learner:
         Pulls in flight do not narrow the draws: chance alone spreads a batch over the arms.
         """
         noise = rng.standard_normal(self.seen.shape)
-        return self.mean + np.sqrt(self._variance(self.seen)) * noise
+        return self.mean + self._doubt(self.seen) * noise
 
     def posterior(self, index: int) -> Any:
         """Return the belief about one arm's mean as a SciPy distribution."""
         from scipy.stats import norm
 
-        return norm(self.estimate[index], np.sqrt(self._variance(self.seen)[index]))
+        return norm(self.estimate[index], self._spread(self.seen)[index])
 
     def observe(self, context: Floats) -> None:
         """Take the context, of shape ``(..., n_features)``, of the next choice or update."""
@@ -99,17 +121,23 @@ class Learner:
         self.count[cell] += 1
         self.step += 1
         self.n_rewards += 1
+        # On single numbers, NumPy's functions take several times as long.
+        functions: Any = (math.hypot, min, max) if self._rows is None else _ELEMENTWISE
+        hypot, lower, higher = functions
+        if self.n_rewards == 1:
+            self._low = self._high = reward
+        self._low, self._high = lower(self._low, reward), higher(self._high, reward)
         # Welford's updates stay exact when the rewards share a large offset.
         self.seen[cell] = n = self.seen[cell] + 1
-        before = self.average[cell]
-        self.average[cell] = after = before + (reward - before) / n
-        added = (reward - before) * (reward - after)
-        self.squares[cell] += added
+        error = reward - self.average[cell]
+        self.average[cell] += error / n
+        added = error * (1 - 1 / n) ** 0.5
+        self.scatter[cell] = hypot(self.scatter[cell], added)
         surprise = reward - self._total_mean
         self._total_mean = self._total_mean + surprise / self.n_rewards
-        self._total_squares = self._total_squares + surprise * (reward - self._total_mean)
+        self._total_scatter = hypot(self._total_scatter, surprise * (1 - 1 / self.n_rewards) ** 0.5)
         residual = self._absorb(cell, reward)
-        self._residual = self._residual + (added if residual is None else residual)
+        self._residual = hypot(self._residual, added if residual is None else residual)
         self._dof = self._dof + (n > 1)
         self._scale = None
 
@@ -123,18 +151,28 @@ class Learner:
         self.step = self.n_rewards = 0
         self.count, self.pending, self.seen = (np.zeros(shape, dtype=int) for _ in range(3))
         self.estimate: Floats = np.zeros(shape)
-        self.average, self.squares = np.zeros(shape), np.zeros(shape)
+        self.average, self.scatter = np.zeros(shape), np.zeros(shape)
         self._rows = np.arange(*runs) if runs else None
-        self._total_mean = self._total_squares = self._residual = self._dof = np.zeros(runs)[()]
+        self._total_mean = self._total_scatter = self._residual = self._dof = np.zeros(runs)[()]
+        self._low = self._high = self._total_mean
         self._scale = None
 
     def _absorb(self, cell: Any, reward: Any) -> Any:
-        """Update `estimate`. Return the squared residual, unless it is that about `average`."""
+        """Update `estimate`. Return the residual, unless it is that about `average`."""
         raise NotImplementedError
 
-    def _variance(self, n: Any) -> Floats:
-        """Return the variance of the belief about each mean if it rested on `n` rewards."""
-        return self.scale**2 / np.maximum(n, 1)
+    def _spread(self, n: Any) -> Floats:
+        """Return the standard deviation of the belief about each mean, given `n` rewards."""
+        return self.scale / np.sqrt(np.maximum(n, 1))
+
+    def _doubt(self, n: Any) -> Floats:
+        """Return the spread by which policies explore."""
+        return self._spread(n)
+
+    @property
+    def _unit(self) -> Any:
+        """While all rewards are equal, their size is the only unit there is."""
+        return abs(self._total_mean) + (self._total_mean == 0)
 
     def _cell(self, index: Index) -> Any:
         """Return the key of one arm in each run."""

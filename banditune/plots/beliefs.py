@@ -3,9 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from banditune.bandit import Bandit
+from banditune.bandit import Bandit, Context
 from banditune.beliefs.checks import check_count
 from banditune.plots.canvas import GREY, LABEL_WIDTH, MAX_ROWS, label_rows, row_axes, title
 from banditune.plots.scale import lowest_shown, metric_label, natural
@@ -28,7 +27,7 @@ def plot_beliefs(
     *,
     top: int = MAX_ROWS,
     tolerance: float | None = None,
-    context: ArrayLike | None = None,
+    context: Context | None = None,
 ) -> "Axes":
     """Draw the leading arms, best first, each with its 95% interval.
 
@@ -45,7 +44,7 @@ def plot_beliefs(
         The most arms to draw.
     tolerance : float, optional
         For a search, as in `leaderboard`. It is shaded.
-    context : array-like of shape (n_features,), optional
+    context : array-like of shape (n_features,), dict or Series, optional
         For a contextual bandit. By default its means over all contexts are drawn.
 
     Returns
@@ -94,9 +93,11 @@ def _plot_search(
     return ax
 
 
-def _plot_bandit(bandit: Bandit, ax: "Axes | None", top: int, context: ArrayLike | None) -> "Axes":
-    values, counts = bandit.values if context is None else bandit.predict(context), bandit.counts
-    arms = sorted(values, key=lambda arm: (not counts[arm], -values[arm]))[:top]
+def _plot_bandit(bandit: Bandit, ax: "Axes | None", top: int, context: Context | None) -> "Axes":
+    values = bandit.values if context is None else bandit.predict(context)
+    counts = dict(zip(bandit.arms, map(int, bandit.belief.sample(bandit.arms)[0]), strict=True))
+    active = set(bandit.active_arms)
+    arms = sorted(values, key=lambda arm: (arm not in active, not counts[arm], -values[arm]))[:top]
     ax = row_axes(ax, len(arms))
     middle = np.array([values[arm] for arm in arms])
     ends = np.full((2, len(arms)), np.nan)
@@ -104,7 +105,7 @@ def _plot_bandit(bandit: Bandit, ax: "Axes | None", top: int, context: ArrayLike
     if bandit.objective == "mean" and not bandit.belief.contextual:
         ends = np.transpose([bandit.posterior(arm).interval(CONFIDENCE) for arm in arms])
         heading += f", with {CONFIDENCE:.0%} intervals"
-    leading = [row == 0 and counts[arm] > 0 for row, arm in enumerate(arms)]
+    leading = [row == 0 and counts[arm] > 0 and arm in active for row, arm in enumerate(arms)]
     _draw(ax, middle, ends, np.where(leading, VERDICT_COLOURS["winner"], GREY))
     label_rows(ax, [str(arm) for arm in arms], [counted(counts[arm], "reward") for arm in arms])
     ax.set_xlabel(f"{'best' if bandit.objective == 'max' else 'mean'} reward (higher is better)")

@@ -194,3 +194,41 @@ def test_adaptive_data_gets_no_p_value():
     with pytest.raises(ValueError, match="randomized=True"):
         replayed.ab_test("a", "c")
     assert replayed.ab_test("a", "c", randomized=True).p_value == 1
+
+
+@pytest.mark.parametrize("told", [[], [1, 0, 1], [0.5, 0.25]])
+def test_ab_test_counts_logged_results(told):
+    logged = BetaBernoulli(successes={"a": 10, "b": 30}, trials={"a": 100, "b": 120})
+    bandit = Bandit(["a", "b"], "uniform", belief=logged)
+    for reward in told:
+        bandit.tell("a", reward)
+    a, b = [1] * 10 + [0] * 90 + told, [1] * 30 + [0] * 90
+    if 0.5 in told:
+        expected = stats.ttest_ind(b, a, equal_var=False)
+    else:
+        expected = stats.chi2_contingency([np.bincount(a), np.bincount(b)])
+    result = bandit.ab_test("a", "b", randomized=True)
+    assert (result.statistic, result.p_value) == pytest.approx(expected[:2])
+    assert result.standard_error == pytest.approx(np.hypot(stats.sem(a), stats.sem(b)))
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+def test_ab_test_at_any_scale(unit):
+    bandit, rewards = Bandit(2, "uniform"), np.random.default_rng(0).normal(size=(9, 2))
+    for (_, arm), reward in np.ndenumerate(rewards * unit):
+        bandit.tell(arm, reward)
+    expected = stats.ttest_ind(*rewards.T, equal_var=False).pvalue
+    assert bandit.ab_test(0, 1, randomized=True).p_value == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("objective", ["mean", "max"])
+def test_the_best_arm_is_one_that_is_still_offered(objective):
+    bandit = Bandit(RATES, objective=objective, max_failures=1)
+    for arm, rate in RATES.items():
+        bandit.tell(arm, rate)
+    bandit.retire("c")
+    assert bandit.best_arm == "b"
+    bandit.fail("b")
+    assert bandit.best_arm == "a"
+    bandit.retire("a")
+    assert (bandit.best_arm, bandit.values) == (None, RATES)

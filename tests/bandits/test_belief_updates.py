@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,3 +109,22 @@ def test_a_regressor_learns_what_no_line_can():
 def test_bad_beliefs_are_refused(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Bandit(["a", "b"], belief=make())
+
+
+@pytest.mark.parametrize("belief", [Linear(1e-6), Regressor(Ridge(1e-6))])
+def test_values_average_every_arm_over_the_same_contexts(belief):
+    # The worse arm is only ever given the contexts in which all arms do well.
+    bandit, contexts = Bandit(["worse", "better"], "greedy", belief=belief), np.linspace(0, 10, 40)
+    for x in contexts:
+        bandit.tell("worse" if x > 7 else "better", x + (x <= 7), context=[x])
+    before = pickle.dumps(bandit)
+    assert bandit.values == pytest.approx({"worse": 5, "better": 6}, abs=1e-4)
+    assert bandit.best_arm == "better"
+    assert pickle.dumps(bandit) == before
+
+
+@pytest.mark.parametrize("belief", [RunningMean(), BetaBernoulli(), Discrete([0.2, 0.8])])
+def test_every_posterior_is_frozen(belief):
+    posterior = told(belief, [1, 0, 1]).posterior("a")
+    assert isinstance(posterior.dist, stats.rv_continuous | stats.rv_discrete)
+    assert posterior.rvs(2000, random_state=0).mean() == pytest.approx(posterior.mean(), abs=0.03)

@@ -30,7 +30,7 @@ def test_regret_grows_like_log_t_unless_epsilon_is_constant(policy, low, high):
 def test_two_unlucky_rewards_beside_a_steady_arm_are_not_final(policy):
     arms = [stats.norm(0.5, 1e-9), stats.rv_discrete(values=([0, 2], [0.5, 0.5]))]
     # A quarter of the runs see the better arm start with two zeros.
-    assert simulate(policy, arms, 500, 400, 0).optimal_share[-1] > 0.82
+    assert simulate(policy, arms, 500, 400, 0).optimal_share[-1] > 0.9
 
 
 def assert_clearly_less_regret(better, worse):
