@@ -1,6 +1,5 @@
 """Decides whether a branch's ensemble is plain enough for one fit to score several sizes."""
 
-from inspect import signature
 from numbers import Integral
 
 from sklearn.pipeline import Pipeline
@@ -10,7 +9,7 @@ from banditune.fitting.ensembles import Ensemble, ensemble_of
 from banditune.fitting.folds import WEIGHTS
 from banditune.fitting.problem import Problem
 from banditune.space.dimensions import Choice, Dimension, Range
-from banditune.space.families import Branch, final_step
+from banditune.space.families import Branch, declared_parameters, final_step
 
 # Extra keywords could be aliases of the size or of the boosting type. These are known not to be.
 _HARMLESS_KEYWORDS = {
@@ -49,7 +48,7 @@ def plain_ensemble(problem: Problem, branch: Branch) -> Ensemble | None:
         for name, dimension in branch.dimensions.items()
     )
     params = last.get_params(deep=False)
-    declared = {name for cls in type(last).__mro__[:-1] for name in signature(cls).parameters}
+    declared = declared_parameters(last)
     if swapped or (params.keys() | searched.keys()) - declared - _HARMLESS_KEYWORDS:
         return None
     for name, allowed in ensemble.requires.items():

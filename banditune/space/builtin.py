@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 
 from banditune.space.known import look_up
@@ -63,7 +64,7 @@ def _spaces() -> dict[str, dict[str, Any]]:
         "KNeighbors": {"n_neighbors": whole(1, 100), "weights": ["uniform", "distance"]},
         "SV": {"C": log(0.01, 1000), "gamma": log(1e-5, 10)},
         "LinearSV": {"C": log(1e-4, 100)},
-        "LogisticRegression": {"C": log(1e-4, 1e4)},
+        "LogisticRegression": {"C": log(1e-4, 1e4), "alpha": log(1e-4, 1e4)},
         "Ridge": {"alpha": log(1e-4, 1e4)},
         "Lasso": {"alpha": log(1e-5, 100)},
         "ElasticNet": {"alpha": log(1e-5, 100), "l1_ratio": FloatDistribution(0.05, 1)},
@@ -88,6 +89,9 @@ def auto_space(estimator: Any) -> dict[str, Any]:
     else:
         params = estimator.get_params(deep=False)
         if space := look_up(_spaces(), estimator):
+            if isinstance(estimator, LogisticRegression) and "alpha" in params:
+                # scikit-learn 1.10 replaces C by alpha = 1 / C, and refuses to be given both.
+                params.pop("C" if params.get("C", "deprecated") == "deprecated" else "alpha", None)
             return {name: values for name, values in space.items() if name in params}
         name = "regressor" if "regressor" in params else "estimator"
         inner = params.get(name)

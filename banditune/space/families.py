@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
+from inspect import isfunction, signature
 from typing import Any
 
 from sklearn.base import clone
@@ -236,13 +237,22 @@ def _check_names(branch: Branch) -> None:
 
 
 def _takes_keyword(estimator: Any, name: str, value: Any) -> bool:
-    """LightGBM and XGBoost accept any keyword, so for them only the spelling shows a typo."""
+    """Some estimators accept any keyword and pass it on, so only its spelling shows a typo."""
     try:
         configure(estimator, {name: value})
     except (AttributeError, TypeError, ValueError):
         return False
-    listed = [key.rpartition("__")[2] for key in estimator.get_params()]
-    return not get_close_matches(name.rpartition("__")[2], listed, cutoff=TYPO_LIKENESS)
+    prefix, _, keyword = name.rpartition("__")
+    declared = declared_parameters(estimator.get_params().get(prefix) if prefix else estimator)
+    return keyword in declared or not get_close_matches(keyword, declared, cutoff=TYPO_LIKENESS)
+
+
+def declared_parameters(estimator: Any) -> set[str]:
+    """Return the names in the constructors of an estimator's class and of its base classes."""
+    constructors = (vars(kind).get("__init__") for kind in type(estimator).__mro__)
+    return {
+        name for init in filter(isfunction, constructors) for name in signature(init).parameters
+    }
 
 
 def _check_one_task(branches: list[Branch]) -> None:

@@ -132,7 +132,7 @@ _KNOWLEDGE = {
         ],
         {"C": 0.15},
     ),
-    "LogisticRegression": Knowledge(_fixed({"C": 0.5}), {"C": 0.1}),
+    "LogisticRegression": Knowledge(_fixed({"C": 0.5, "alpha": 2.0}), {"C": 0.1, "alpha": -0.1}),
     "Lasso": Knowledge(_fixed({"alpha": 0.003}), {"alpha": -0.2}),
     "ElasticNet": Knowledge(_fixed({"alpha": 0.003}), {"alpha": -0.2}),
 }
