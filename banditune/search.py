@@ -73,8 +73,8 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
     early_stopping_rounds : int, default=None
         Stops LightGBM, XGBoost and histogram boosting, bare or ending a pipeline, once this many
         rounds have not lowered their own loss on a tenth of the training fold: its tail for time
-        splits, whole groups for group splits. Their number of rounds becomes an upper limit. The
-        refit uses all rows, and the winner's ``mean_rounds`` in `cv_results_`.
+        splits, whole groups for group splits. More rounds are kept if `scoring` gains from them, up
+        to their own number. The refit uses all rows, and the winner's ``mean_rounds``.
     fit_timeout : float, default=None
         The seconds after which a fit is ended, which fails its arm.
     journal : path, default=None

@@ -1,23 +1,30 @@
 """Stopping a boosting model on rows set aside from its own training fold."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from banditune.fitting.ensembles import library_and_name, shrink_histogram
+from banditune.fitting.ensembles import fit_lightgbm, library_and_name
 from banditune.fitting.folds import WEIGHTS
 from banditune.space.families import final_step
 
 # Histogram boosting's own default: enough rows to see the turn, few enough to spare.
 STOPPING_SHARE = 0.1
+# Where classes are weighted, the loss turns long before most scores peak, so it is given this many
+# times the patience. With 5% positives, F1 then comes to 0.51 and not 0.41.
+WEIGHTED_PATIENCE = 5
+# While the user's score is best at the last round, the model is fitted again this much longer.
+GROWTH = 3
 # The fit parameters with which users pass stopping rows of their own.
 VALIDATION_PARAMS = ("eval_set", "eval_X", "X_val")
 
@@ -31,7 +38,7 @@ class Sample:
     params: dict[str, Any]
 
 
-def _fit_lightgbm(model: Any, train: Sample, stop: Sample, patience: int) -> int:
+def _fit_lightgbm(model: Any, train: Sample, stop: Sample, patience: int) -> tuple[int, int]:
     import lightgbm
 
     # Unlike the training rows, these go unchecked to a reader that takes no lists.
@@ -42,18 +49,45 @@ def _fit_lightgbm(model: Any, train: Sample, stop: Sample, patience: int) -> int
         data = {"eval_X": X, "eval_y": np.searchsorted(np.unique(np.ravel(train.y)), y)}
     else:
         data = {"eval_X": X, "eval_y": y}
-    callbacks = [
-        *(train.params.get("callbacks") or ()),
-        lightgbm.early_stopping(patience, verbose=False),
-    ]
-    model.fit(
-        train.X,
-        train.y,
-        **train.params | data | {"callbacks": callbacks},
-        eval_sample_weight=_listed(_stopping_weights(model.class_weight, train, stop)),
-        eval_init_score=_listed(stop.params.get("init_score")),
-    )
-    return int(model.best_iteration_ or model.n_iter_)
+    params = train.params | data
+    if not callable(model.objective):
+        metrics = model.get_params().keys() & {"metric", "metrics", "metric_types"}
+        model.set_params(**dict.fromkeys(metrics))
+        params.pop("eval_metric", None)
+    losses: list[float] = []
+
+    def watch(progress: Any) -> None:
+        # LightGBM's own callback would drop the rounds after the best, which the scorer may want.
+        results = progress.evaluation_result_list
+        losses.append(-results[0][2] if results[0][3] else results[0][2])
+        if len(losses) - 1 - np.argmin(losses) >= patience:
+            raise lightgbm.EarlyStopException(progress.iteration, results)
+
+    params["callbacks"] = [*(train.params.get("callbacks") or ()), watch]
+    params["eval_sample_weight"] = _listed(stop.params.get(WEIGHTS))
+    params["eval_init_score"] = _listed(stop.params.get("init_score"))
+    fit_lightgbm(model, train.X, train.y, params)
+    return int(np.argmin(losses)) + 1, len(losses)
+
+
+def _lightgbm_weights(model: Any, y: np.ndarray) -> np.ndarray:
+    params, classes = model.get_params(), np.unique(y)
+
+    def setting(*names: str) -> Any:
+        return next((params[name] for name in names if params.get(name)), None)
+
+    weights = compute_sample_weight(model.class_weight, y)
+    objective = model.objective or ("binary" if is_classifier(model) and len(classes) == 2 else "")
+    if objective not in ("binary", "multiclassova", "multiclass_ova", "ova", "ovr"):
+        return weights
+    if str(setting("is_unbalance", "unbalance", "unbalanced_sets")).lower() in ("true", "+"):
+        weights *= compute_sample_weight("balanced", y)
+    if objective == "binary":
+        weights[y == classes[-1]] *= float(setting("scale_pos_weight") or 1)
+        if setting("bagging_freq", "subsample_freq"):
+            weights[y == classes[-1]] *= float(setting("pos_bagging_fraction") or 1)
+            weights[y != classes[-1]] *= float(setting("neg_bagging_fraction") or 1)
+    return weights
 
 
 @cache
@@ -69,7 +103,9 @@ def _lightgbm_numbers_classes() -> bool:
     return True
 
 
-def _fit_xgboost(model: Any, train: Sample, stop: Sample, patience: int) -> int:
+def _fit_xgboost(model: Any, train: Sample, stop: Sample, patience: int) -> tuple[int, int]:
+    if not callable(model.objective):
+        model.set_params(eval_metric=None)
     model.set_params(early_stopping_rounds=patience).fit(
         train.X,
         train.y,
@@ -78,46 +114,43 @@ def _fit_xgboost(model: Any, train: Sample, stop: Sample, patience: int) -> int:
         sample_weight_eval_set=_listed(stop.params.get(WEIGHTS)),
         base_margin_eval_set=_listed(stop.params.get("base_margin")),
     )
-    return int(model.best_iteration) + 1
+    return int(model.best_iteration) + 1, model.get_booster().num_boosted_rounds()
 
 
-def _fit_histogram(model: Any, train: Sample, stop: Sample, patience: int) -> int:
-    class_weight = getattr(model, "class_weight", None)
-    if isinstance(class_weight, dict):
-        # It reads the keys as class numbers, not as labels.
-        labels = dict(enumerate(np.unique(np.ravel(train.y))))
-        class_weight = {labels.get(key, key): weight for key, weight in class_weight.items()}
-    model.set_params(early_stopping=True, n_iter_no_change=patience).fit(
+def _xgboost_weights(model: Any, y: np.ndarray) -> np.ndarray:
+    scaled = model.objective in ("binary:logistic", "binary:logitraw", "reg:logistic")
+    return np.where(y == 1, (scaled and y.max() == 1 and model.scale_pos_weight) or 1.0, 1.0)
+
+
+def _fit_histogram(model: Any, train: Sample, stop: Sample, patience: int) -> tuple[int, int]:
+    model.set_params(early_stopping=True, n_iter_no_change=patience, scoring="loss").fit(
         train.X,
         train.y,
         **train.params,
         X_val=stop.X,
         y_val=stop.y,
-        sample_weight_val=_stopping_weights(class_weight, train, stop),
+        sample_weight_val=stop.params.get(WEIGHTS),
     )
-    # It keeps the rounds after the best, which the refit will not have. Score 0 is of no trees.
-    rounds = int(np.argmax(model.validation_score_[1:])) + 1
-    shrink_histogram(model, rounds)
-    return rounds
+    # The first score is that of no trees.
+    return int(np.argmax(model.validation_score_[1:])) + 1, model.n_iter_
+
+
+def _histogram_weights(model: Any, y: np.ndarray) -> np.ndarray:
+    # It reads the keys of `class_weight` as class numbers, not as labels.
+    numbers = np.unique(y, return_inverse=True)[1]
+    return compute_sample_weight(getattr(model, "class_weight", None), numbers)
 
 
 def _listed(value: Any) -> list[Any] | None:
     return None if value is None else [np.asarray(value)]
 
 
-def _stopping_weights(class_weight: Any, train: Sample, stop: Sample) -> Any:
-    """Weigh the stopping rows as the training rows are, or the loss would turn too soon."""
-    weights = stop.params.get(WEIGHTS)
-    if class_weight is None:
-        return weights
-    y = np.concatenate([np.ravel(stop.y), np.ravel(train.y)])
-    by_class = compute_sample_weight(class_weight, y)[: len(stop.y)]
-    return by_class if weights is None else by_class * np.asarray(weights)
-
-
 @dataclass(frozen=True)
 class _Booster:
-    fit: Callable[[Any, Sample, Sample, int], int]
+    # Returns the round with the least loss, and the number of rounds played.
+    fit: Callable[[Any, Sample, Sample, int], tuple[int, int]]
+    # The weight that the model's own parameters give to each target.
+    weights: Callable[[Any, np.ndarray], np.ndarray]
     # The argument of `fit` that a subclass must have kept.
     takes: str
     # Every spelling of the number of rounds, and the values that switch its own stopping off.
@@ -129,6 +162,7 @@ class _Booster:
 
 _LIGHTGBM = _Booster(
     _fit_lightgbm,
+    _lightgbm_weights,
     "eval_sample_weight",
     (
         *("n_estimators", "num_iterations", "num_iteration", "n_iter", "max_iter", "nrounds"),
@@ -141,12 +175,15 @@ _LIGHTGBM = _Booster(
 )
 _XGBOOST = _Booster(
     _fit_xgboost,
+    _xgboost_weights,
     "eval_set",
     ("n_estimators",),
     {"early_stopping_rounds": None},
     {"booster": (None, "gbtree")},
 )
-_HISTOGRAM = _Booster(_fit_histogram, "X_val", ("max_iter",), {"early_stopping": False}, {})
+_HISTOGRAM = _Booster(
+    _fit_histogram, _histogram_weights, "X_val", ("max_iter",), {"early_stopping": False}, {}
+)
 _BOOSTERS = {
     (library, stem + task): booster
     for library, stem, booster in [
@@ -185,24 +222,62 @@ def can_stop(model: Any) -> bool:
     )
 
 
-def fit_until_stopped(model: Any, train: Sample, stop: Sample, patience: int) -> int:
-    """Fit until `patience` rounds bring no gain on `stop`, and return the best number of rounds.
+def fit_until_stopped(
+    model: Any, train: Sample, stop: Sample, patience: int, score: Callable[[Any, int], float]
+) -> tuple[Any, int]:
+    """Return a fitted copy of a booster, and the number of its rounds to keep.
+
+    The loss on `stop` sets the fewest rounds, since most scores are too coarse to follow round by
+    round. More are kept where `score`, given the booster and a number of rounds, prefers them.
+    """
+    booster = _booster(model.__class__)
+    assert booster is not None
+    if np.size(train.y) == len(train.y):
+        by_class = booster.weights(model, np.concatenate([np.ravel(stop.y), np.ravel(train.y)]))
+        if np.ptp(by_class):
+            weights = by_class[: len(stop.y)] * np.asarray(stop.params.get(WEIGHTS, 1))
+            stop = replace(stop, params=stop.params | {WEIGHTS: weights})
+            patience *= WEIGHTED_PATIENCE
+    params = model.get_params()
+    limit = next((params[name] for name in reversed(booster.rounds) if params.get(name)), 100)
+    size, best = limit, 0
+    while True:
+        fix_rounds(fitted := clone(model), size)
+        turn, grown = booster.fit(fitted, train, stop, patience)
+        least = best or turn
+        sizes = sorted({min(least, grown), round(math.sqrt(min(least, grown) * grown)), grown})
+        best = max(sizes, key=partial(score, fitted)) if len(sizes) > 1 else grown
+        if not least < best == grown < limit:
+            return fitted, best
+        size = patience = min(GROWTH * grown, limit)
+
+
+def fit_leading_steps(model: Any, train: Sample, stop: Sample | None) -> tuple[Sample, Any]:
+    """Fit all but a pipeline's final step, and return both samples as that step must get them.
 
     `train.params` are addressed to `model`, and `stop.params` to its final step.
     """
     if not isinstance(model, Pipeline):
-        booster = _booster(model.__class__)
-        assert booster is not None
-        return booster.fit(model, train, stop, patience)
+        return train, stop
     # The pipeline fits its own transformers, so that subclasses and routing work as they would.
     name, last = model.steps[-1]
     model.steps[-1] = name, (stand_in := _StandIn(last))
     model.fit(train.X, train.y, **train.params)
     model.steps[-1] = name, last
-    X = stop.X
     for _, step in model.steps[:-1]:
-        X = step.transform(X) if hasattr(step, "transform") else X
-    return fit_until_stopped(last, stand_in.given_, Sample(X, stop.y, stop.params), patience)
+        if stop and hasattr(step, "transform"):
+            stop = replace(stop, X=step.transform(stop.X))
+    return fit_leading_steps(last, stand_in.given_, stop)
+
+
+def ending_in(model: Any, last: Any) -> Any:
+    """Return a shallow copy of a pipeline with another final step; for any other model, `last`."""
+    if not isinstance(model, Pipeline):
+        return last
+    *leading, (name, inner) = model.steps
+    model = copy(model)
+    model.steps = [*leading, (name, ending_in(inner, last))]
+    return model
 
 
 class _StandIn(BaseEstimator):

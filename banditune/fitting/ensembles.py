@@ -1,10 +1,9 @@
 """Ensembles whose first k members are exactly what a fit of size k gives."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
-
-from banditune.space.families import final_step
 
 
 def _shrink_forest(model: Any, size: int, inspected: bool) -> None:
@@ -20,26 +19,36 @@ def _shrink_boosting(model: Any, size: int, inspected: bool) -> None:
         model.oob_score_ = model.oob_scores_[-1]
 
 
-def shrink_histogram(model: Any, size: int, inspected: bool = True) -> None:
-    """Drop the rounds of a histogram boosting model after the first `size`."""
+def _shrink_histogram(model: Any, size: int, inspected: bool) -> None:
     # The public `staged_*` methods give predictions, but a scorer needs a model.
     model._predictors = model._predictors[:size]
     model.train_score_ = model.train_score_[: size + 1]
     model.validation_score_ = model.validation_score_[: size + 1]
 
 
+def fit_lightgbm(model: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
+    """Fit, noting the number of trees after each round: a round that finds no split adds none."""
+    counts: list[int] = []
+
+    def count(progress: Any) -> None:
+        counts.append(progress.model.current_iteration())
+
+    model.fit(X, y, **params | {"callbacks": [count, *(params.get("callbacks") or ())]})
+    model.tree_counts_ = counts
+
+
 def _shrink_lightgbm(model: Any, size: int, inspected: bool) -> None:
-    booster = model.booster_
+    booster, trees = model.booster_, model.tree_counts_[size - 1]
     if inspected:
-        booster.model_from_string(booster.model_to_string(num_iteration=size))
+        model._Booster = type(booster)(model_str=booster.model_to_string(num_iteration=trees))
     else:
-        booster.best_iteration = size
+        booster.best_iteration = trees
 
 
 def _shrink_xgboost(model: Any, size: int, inspected: bool) -> None:
     booster = model.get_booster()
     if inspected:
-        booster.load_model(booster[:size].save_raw())
+        model._Booster = booster[:size]
     else:
         booster.best_iteration = size - 1
 
@@ -62,7 +71,7 @@ _ENSEMBLES = {
         ("sklearn", "RandomForest", _FOREST),
         ("sklearn", "ExtraTrees", _FOREST),
         ("sklearn", "GradientBoosting", Ensemble("n_estimators", _shrink_boosting, {})),
-        ("sklearn", "HistGradientBoosting", Ensemble("max_iter", shrink_histogram, {})),
+        ("sklearn", "HistGradientBoosting", Ensemble("max_iter", _shrink_histogram, {})),
         (
             "lightgbm",
             "LGBM",
@@ -96,16 +105,14 @@ def ensemble_of(model: Any) -> Ensemble | None:
     return _ENSEMBLES.get(library_and_name(type(model)))
 
 
-def shrink(model: Any, size: int, *, inspected: bool) -> None:
-    """Cut a fitted ensemble down, in place, to what a fit of `size` would have given.
+def cut(model: Any, size: int, *, inspected: bool) -> Any:
+    """Return what a fit of `size` would have given. It is valid until the model is cut again.
 
     Unless the scorer may look at more than predictions, a booster is only told where to stop.
     """
-    last = final_step(model)[1]
-    ensemble = ensemble_of(last)
-    assert ensemble is not None
-    ensemble.shrink(last, size, inspected)
-    setattr(last, ensemble.size, size)
-    if inspected:
-        # LightGBM keeps a second copy of each parameter for `get_params`.
-        last.set_params(**{ensemble.size: size})
+    names = map(library_and_name, type(model).__mro__)
+    ensemble, smaller = next(_ENSEMBLES[name] for name in names if name in _ENSEMBLES), copy(model)
+    ensemble.shrink(smaller, size, inspected)
+    setattr(smaller, ensemble.size, size)
+    # LightGBM keeps a second copy of each parameter for `get_params`.
+    return smaller.set_params(**{ensemble.size: size}) if inspected else smaller

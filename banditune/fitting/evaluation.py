@@ -2,6 +2,7 @@
 
 import math
 import traceback
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from time import perf_counter
@@ -10,8 +11,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils import get_tags
 
-from banditune.fitting.early_stopping import STOPPING_SHARE, Sample, can_stop, fit_until_stopped
-from banditune.fitting.ensembles import shrink
+from banditune.fitting.early_stopping import (
+    STOPPING_SHARE,
+    Sample,
+    can_stop,
+    ending_in,
+    fit_leading_steps,
+    fit_until_stopped,
+)
+from banditune.fitting.ensembles import cut, fit_lightgbm, library_and_name
 from banditune.fitting.folds import Rows, copy_if_possible
 from banditune.fitting.lean import Trees, can_fit_lean, fit_lean
 from banditune.fitting.metrics import quick_score
@@ -20,6 +28,7 @@ from banditune.fitting.problem import Problem, fit_model
 from banditune.fitting.scoring import SINGLE, steering_metric
 from banditune.fitting.sizes import plain_ensemble, size_parameter
 from banditune.scheduling.records import Fit, Outcome, Score
+from banditune.space.families import final_step
 
 
 @dataclass
@@ -69,24 +78,28 @@ class Evaluator:
             failure = Score(math.nan, fit_time=seconds, error=traceback.format_exc())
             return Outcome((failure,), seconds)
         fit_time = perf_counter() - start
-        inspected = not self.problem.scoring.sees_only_predictions
-
-        def score(share: float) -> Score:
-            # A user's own scorer may change the model, which the other sizes still need.
-            guarded = inspected and len(fit.points) > 1
-            scored = replace(fitted, model=copy_if_possible(fitted.model)) if guarded else fitted
-            return self._score(scored, fit, fit_time * share)
-
-        scores = [score(1.0)]
+        shared = len(fit.points) > 1
+        scores = [self._score(self._guarded(fitted) if shared else fitted, fit, fit_time)]
         for size, share in self._smaller_sizes(fit):
-            if isinstance(fitted.model, Trees):
-                fitted.model.n_estimators = size
-            else:
-                shrink(fitted.model, size, inspected=inspected)
-            scores.append(score(share))
+            smaller = self._cut(fitted, final_step(fitted.model)[1], size)
+            scores.append(self._score(self._guarded(smaller), fit, fit_time * share))
             if fit.lazy and not scores[-1].value >= scores[-2].value:
                 break
         return Outcome(tuple(reversed(scores)), perf_counter() - start)
+
+    def _cut(self, fitted: _Fitted, last: Any, size: int) -> _Fitted:
+        """Return `fitted` with the first `size` members of the ensemble `last` as its last step."""
+        if isinstance(last, Trees):
+            last.n_estimators = size
+        else:
+            last = cut(last, size, inspected=not self.problem.scoring.sees_only_predictions)
+        return replace(fitted, model=ending_in(fitted.model, last))
+
+    def _guarded(self, fitted: _Fitted) -> _Fitted:
+        """A user's own scorer may change the model, so it gets a copy."""
+        if self.problem.scoring.sees_only_predictions:
+            return fitted
+        return replace(fitted, model=copy_if_possible(fitted.model))
 
     def _smaller_sizes(self, fit: Fit) -> list[tuple[int, float]]:
         """List the other points' sizes, largest first, each with its share of the fit."""
@@ -142,14 +155,27 @@ class Evaluator:
         else:
             learner, (X, y, loaded) = model, load()
 
+        last = final_step(learner)[1]
         if problem.patience is not None and len(stop):
+
+            def score(booster: Any, rounds: int) -> float:
+                scored = self._guarded(self._cut(fitted, booster, rounds))
+                X = None if fitted.transformed is None else copy_if_possible(loaded["stop"])
+                # A metric may be undefined on so few rows, which leaves the choice to the loss.
+                with warnings.catch_warnings(action="ignore"):
+                    scores = self._metrics(scored, stop, X, strict=False)[0]
+                return scores.get(problem.scoring.refit, next(iter(scores.values())))
+
             stop_params = problem.final_params_for(branch.family, model, stop)
-            stopping = Sample(loaded["stop"], folds.target(stop), stop_params)
-            fitted.rounds = fit_until_stopped(
-                learner, Sample(X, y, params), stopping, problem.patience
-            )
-        elif fitted.model is learner and self._may_be_lean(fit) and can_fit_lean(learner, X):
+            stopping = Sample(copy_if_possible(loaded["stop"]), folds.target(stop), stop_params)
+            samples = fit_leading_steps(learner, Sample(X, y, params), stopping)
+            last, fitted.rounds = fit_until_stopped(last, *samples, problem.patience, score)
+            return self._cut(fitted, last, fitted.rounds)
+        if fitted.model is learner and self._may_be_lean(fit) and can_fit_lean(learner, X):
             fitted.model = fit_lean(learner, X, y, params)
+        elif len(fit.points) > 1 and library_and_name(type(last))[0] == "lightgbm":
+            given = fit_leading_steps(learner, Sample(X, y, params), None)[0]
+            fit_lightgbm(last, given.X, given.y, given.params)
         elif learner is model:
             fit_model(model, X, y, params)
         else:

@@ -21,13 +21,15 @@ class _Started(Exception):
 class Trees(BaseEstimator):
     """Predicts as `model` would after a fit, with the first `n_estimators` rounds of a booster."""
 
-    def __init__(self, model: Any, booster: Any, n_estimators: int) -> None:
+    def __init__(self, model: Any, booster: Any, counts: list[int], n_estimators: int) -> None:
         self.model, self.booster, self.n_estimators = model, booster, n_estimators
+        # The number of trees after each round.
+        self.counts = counts
 
     def _output(self, X: Any, *, raw: bool = False) -> Any:
         threads = self.booster.params["num_threads"]
-        rounds = self.n_estimators
-        return self.booster.predict(X, num_iteration=rounds, raw_score=raw, num_threads=threads)
+        trees = self.counts[self.n_estimators - 1]
+        return self.booster.predict(X, num_iteration=trees, raw_score=raw, num_threads=threads)
 
 
 class _Regressor(RegressorMixin, Trees):
@@ -70,10 +72,12 @@ def fit_lean(model: Any, X: Any, y: Any, params: dict[str, Any]) -> Trees:
 
     with suppress(_Started):
         model.fit(X, y, callbacks=[take_over], **params)
+    counts = [boosters[0].current_iteration()]
     for _ in range(1, model.n_estimators):
         boosters[0].update()
+        counts.append(boosters[0].current_iteration())
     if not is_classifier(model):
-        return _Regressor(model, boosters[0], model.n_estimators)
-    trees = _Classifier(model, boosters[0], model.n_estimators)
+        return _Regressor(model, boosters[0], counts, model.n_estimators)
+    trees = _Classifier(model, boosters[0], counts, model.n_estimators)
     trees.classes_ = np.unique(y)
     return trees

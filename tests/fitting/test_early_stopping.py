@@ -8,13 +8,14 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
+from sklearn.datasets import make_classification
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
     RandomForestRegressor,
 )
 from sklearn.metrics import get_scorer, log_loss, mean_squared_error
-from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier, XGBRegressor, XGBRFRegressor
@@ -169,9 +170,9 @@ def test_labels_of_any_kind_give_the_same_result(name, names):
     y = pd.Series(np.array(names)[labels], index=range(N, 0, -1), dtype="category")
     keys = names if name.startswith("lightgbm") else range(3)
     model = clone(MODELS[name]).set_params(class_weight=dict(zip(keys, (1, 9, 1), strict=True)))
-    plain = run(MODELS[name], y=labels, params={"sample_weight": np.array([1, 9, 1])[labels]})
+    plain = run(clone(MODELS[name]).set_params(class_weight={0: 1, 1: 9, 2: 1}), y=labels)
     assert outcome(run(MODELS[name], y=y)) == outcome(run(MODELS[name], y=labels))
-    assert outcome(run(model, y=y))[1] == outcome(plain)[1]
+    assert outcome(run(model, y=y)) == outcome(plain)
 
 
 @pytest.mark.parametrize("name", REGRESSORS)
@@ -226,6 +227,7 @@ def test_a_users_lightgbm_callbacks_still_run():
     assert rounds[:3] == [0, 1, 2]
 
 
+@pytest.mark.filterwarnings("ignore:.*(XGBRF|gblinear).* is deprecated")
 @pytest.mark.parametrize(
     "other",
     [
@@ -272,3 +274,74 @@ def test_misuse_is_pointed_out():
     assert [warning.filename for warning in caught] == [__file__]
     with pytest.raises(ValueError, match="cannot go with eval_set"):
         run(MODELS["xgboost"], params={"eval_set": [(X, target)]})
+
+
+RARE = make_classification(2400, 8, n_informative=5, weights=[0.93], class_sep=0.8, random_state=0)
+SMALL = {"max_depth": 3, "learning_rate": 0.1, "n_estimators": 120, "n_jobs": 1}
+
+
+@pytest.mark.parametrize("scoring", ["recall", "f1", "neg_log_loss"])
+@pytest.mark.parametrize(
+    "model",
+    [
+        LGBMClassifier(is_unbalance=True, verbose=-1, **SMALL),
+        LGBMClassifier(scale_pos_weight=13, verbose=-1, **SMALL),
+        LGBMClassifier(class_weight="balanced", verbose=-1, **SMALL),
+        LGBMClassifier(metric="binary_error", verbose=-1, **SMALL),
+        LGBMClassifier(metric="None", verbose=-1, **SMALL),
+        XGBClassifier(scale_pos_weight=13, **SMALL),
+        XGBClassifier(eval_metric="error", **SMALL),
+        HistGradientBoostingClassifier(class_weight="balanced", max_depth=3, max_bins=31),
+    ],
+)
+def test_stopping_serves_the_scoring_of_a_rare_class(model, scoring):
+    cv = [(np.arange(800, 2400), np.arange(800))]
+    (plain,) = cross_val_score(model, *RARE, cv=cv, scoring=scoring)
+    stopped = run(model, *RARE, cv=cv, scoring=scoring, early_stopping_rounds=10, refit=False)
+    assert stopped.best_score_ > plain - 0.2 * abs(plain)
+
+
+@pytest.mark.parametrize("name", REGRESSORS)
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_a_scorer_can_ask_for_more_rounds_up_to_the_limit_but_not_for_fewer(name, sign):
+    def by_size(model, X, y):
+        return sign * (getattr(model[-1], "max_iter", None) or model[-1].n_estimators)
+
+    model = make_pipeline(StandardScaler(), MODELS[name])
+    by_loss = outcome(run(model))[1]
+    assert by_loss < LIMIT - PATIENCE
+    assert outcome(run(model, scoring=by_size))[1] == (LIMIT if sign > 0 else by_loss)
+
+
+@pytest.mark.parametrize(
+    ("name", "own"),
+    [
+        ("lightgbm", {"is_unbalance": True}),
+        ("lightgbm", {"scale_pos_weight": 4}),
+        ("xgboost", {"scale_pos_weight": 4}),
+        ("histogram", {"class_weight": {0: 1, 1: 4}}),
+    ],
+)
+def test_weighted_classes_stop_where_the_weighted_loss_is_least(name, own):
+    model, log = clone(MODELS[f"{name} classifier"]).set_params(**own), Log()
+    y, ((train, _),) = (target > np.quantile(target[40:], 0.8)).astype(int), SPLIT
+    fitted = run(make_pipeline(Spy(log), model), y=y, scoring=lambda *_: 0, refit=False)
+    fits = (sized(model, size).fit(X[log[0]], y[log[0]]) for size in range(1, LIMIT + 1))
+    losses = [loss(fit, np.setdiff1d(train, log[0]), y, 1 + 3 * y) for fit in fits]
+    assert outcome(fitted)[1] == np.argmin(losses) + 1 > 2
+
+
+def test_a_scorer_that_fails_on_the_stopping_rows_leaves_the_choice_to_the_loss():
+    def fussy(model, X, y):
+        return model.score(X, y) if len(y) == 40 else 1 / 0
+
+    assert outcome(run(MODELS["xgboost"], scoring=fussy)) == outcome(run(MODELS["xgboost"]))
+
+
+def test_lightgbm_stops_at_the_right_tree_when_rounds_add_none():
+    log, ((_, test),) = Log(), SPLIT
+    model = clone(MODELS["lightgbm"]).set_params(subsample=0.22, subsample_freq=1, random_state=0)
+    score, rounds = outcome(run(make_pipeline(Spy(log), model), early_stopping_rounds=6))
+    plain = sized(model, int(rounds)).fit(X[log[0]], target[log[0]])
+    assert plain.booster_.num_trees() < rounds
+    assert score == plain.score(X[test], target[test])

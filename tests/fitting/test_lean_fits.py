@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from lightgbm import Booster, LGBMClassifier, LGBMRegressor
 from scipy import sparse
+from scipy.special import xlogy
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -71,6 +72,15 @@ class Says(BaseEstimator):
 
 class Classifier(ClassifierMixin, Says):
     pass
+
+
+def test_the_log_loss_takes_the_scorers_logarithm():
+    # This is one of the few numbers on which NumPy's and SciPy's differ, if any do on this machine.
+    chances = np.random.default_rng(0).random(5000)
+    chance = chances[np.argmax(np.log(chances) != xlogy(1, chances))]
+    model = Classifier([[1.0, 0.0], [1 - chance, chance]])
+    expected = check_scoring(model, "neg_log_loss")(model, X[:2], [0, 1])
+    assert quick_score("neg_log_loss", model, lambda: X[:2], [0, 1]) == expected
 
 
 class Regressor(RegressorMixin, Says):
