@@ -61,7 +61,7 @@ BOOSTERS = {
             "tree_method": ["exact", "approx"],
             "colsample_bylevel": [0.5],
         },
-        {"objective": ["reg:absoluteerror", "count:poisson"]},
+        {"objective": ["reg:pseudohubererror", "count:poisson"]},
     ),
     "histogram": (
         (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor),

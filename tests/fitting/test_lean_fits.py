@@ -79,7 +79,7 @@ def test_the_log_loss_takes_the_scorers_logarithm():
     chances = np.random.default_rng(0).random(5000)
     chance = chances[np.argmax(np.log(chances) != xlogy(1, chances))]
     model = Classifier([[1.0, 0.0], [1 - chance, chance]])
-    expected = check_scoring(model, "neg_log_loss")(model, X[:2], [0, 1])
+    expected = check_scoring(None, "neg_log_loss")(model, X[:2], [0, 1])
     assert quick_score("neg_log_loss", model, lambda: X[:2], [0, 1]) == expected
 
 
