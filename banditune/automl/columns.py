@@ -1,118 +1,76 @@
-"""Reads the columns of any table as numbers, dates or categories."""
+"""Turns a column into floats: a number, the parts of a date, or the code of a level."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import date, datetime
-from numbers import Number
+from contextlib import suppress
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import issparse
 
+from banditune.automl.formats import DATES, LEVELS, NULL, NUMBERS, Format
+from banditune.automl.tables import Column
 from banditune.space.dimensions import Floats
+from banditune.warning import warn
 
-# The families need dense input, and this many cells take 800 MB.
-MAX_DENSE_CELLS = 10**8
 UNSEEN = -1.0
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
-
-
-@dataclass(frozen=True)
-class Column:
-    """Floats, datetimes, or objects with None for missing; `declared` if typed as categories."""
-
-    name: Any
-    values: NDArray[Any]
-    declared: bool = False
-
-
-def read_columns(X: Any) -> Iterator[Column]:
-    """Yield the columns of a frame, an array, a sparse matrix or a list of rows."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if isinstance(frame, nw.DataFrame):
-        yield from map(_from_series, frame.iter_columns())
-        return
-    if issparse(X):
-        if X.shape[0] * X.shape[1] > MAX_DENSE_CELLS:
-            raise ValueError(
-                f"The portfolio needs dense data, and a sparse matrix of shape {X.shape} is too "
-                "large for that. Reduce it with TruncatedSVD, or search models that take it as is."
-            )
-        X = X.toarray()
-    table = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
-    if table.ndim != 2:
-        raise ValueError(f"The portfolio needs rows and columns, got data of shape {table.shape}.")
-    for index, values in enumerate(table.T):
-        if values.dtype.kind in "biuf":
-            yield Column(index, values.astype(float))
-        else:
-            yield Column(index, _objects([None if _is_missing(v) else v for v in values.tolist()]))
-
-
-def _is_missing(value: Any) -> bool:
-    # NaN and NaT differ from themselves, and pandas' NA is neither equal nor different.
-    return (value == value) is not True and (value == value) is not np.True_
-
-
-def _objects(values: list[Any]) -> NDArray[Any]:
-    return np.fromiter(values, object, len(values))
-
-
-def _from_series(series: Any) -> Column:
-    dtype = series.dtype
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        return Column(series.name, np.asarray(series.cast(nw.Float64).to_numpy(), float))
-    if dtype == nw.Duration:
-        return Column(series.name, np.asarray(series.to_numpy() / np.timedelta64(1, "s"), float))
-    if dtype == nw.Datetime:
-        naive = series.dt.replace_time_zone(None) if dtype.time_zone else series
-        return Column(series.name, naive.to_numpy().astype("datetime64[s]"))
-    values = _objects(series.to_list())
-    values[series.is_null().to_numpy()] = None
-    return Column(series.name, values, dtype in (nw.Categorical, nw.Enum))
+_ANSWERS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
 class Reader:
-    """Learns from training rows what one column holds, and turns such a column into floats.
+    """Learns the levels of one column from training rows, and turns such a column into floats.
 
     Attributes
     ----------
+    format : Format
     levels : dict or None
         For a column of categories, the code of each, in an order that no dtype affects.
+    aliases : dict
+        The same codes by `_meaning`, for levels that come back in another spelling or type.
     """
 
-    def __init__(self, column: Column) -> None:
+    def __init__(self, column: Column, format: Format) -> None:
+        self.format = format
         self.levels: dict[str | None, float] | None = None
-        self._is_date = column.values.dtype.kind == "M"
-        if column.values.dtype != object:
+        self.aliases: dict[Any, float] = {}
+        if format.kind != LEVELS:
             return
-        present = [value for value in column.values if value is not None]
-        if not column.declared and all(isinstance(value, Number | np.bool_) for value in present):
-            return
-        self._is_date = bool(present) and all(map(_is_date, present))
-        if not self._is_date:
-            names: list[str | None] = [*sorted(set(map(_level, present))), None]
-            self.levels = {name: float(code) for code, name in enumerate(names)}
+        rows, values = column.distinct()
+        names = {_level(value).strip() for value in values}
+        # pandas reads "NA" as missing and polars does not, so a lone such name is the missing
+        # level. Beside true gaps it must mean something else.
+        nulls = set(filter(NULL.fullmatch, names))
+        names -= nulls if len(nulls) == 1 and (rows >= 0).all() else {""}
+        self.levels = {name: float(code) for code, name in enumerate([*sorted(names), None])}
+        for name, code in self.levels.items():
+            if name is not None and (meaning := _meaning(name)) not in (name, None):
+                self.aliases.setdefault(meaning, code)
+        self.aliases[None] = self.levels[None]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "format" not in state:
+            # Pickled by version 0.1, which matched levels exactly and kept dates of any year.
+            kind = DATES if state.pop("_is_date") else LEVELS if state["levels"] else NUMBERS
+            style = False if kind == NUMBERS else None
+            state |= {"format": Format(kind, style, limits=(-np.inf, np.inf)), "aliases": {}}
+        vars(self).update(state)
 
     def read(self, column: Column) -> Floats:
         """Return an array of shape (n_rows, n_features): one feature, or a few for a date."""
-        values = column.values
-        if self.levels is not None:
-            names = (None if v is None or v != v else _level(v) for v in values.tolist())
-            return np.array([self.levels.get(name, UNSEEN) for name in names])[:, None]
-        try:
-            if self._is_date:
-                return _date_features(values)
-            numbers = values.astype(float)
-        except (TypeError, ValueError) as error:
-            raise ValueError(
-                f"Column {column.name!r} held {'dates' if self._is_date else 'numbers'} in the "
-                f"training rows, but not here ({error}). Give the whole column one type."
-            ) from error
-        return np.where(np.isfinite(numbers), numbers, np.nan)[:, None]
+        if self.levels is None:
+            values = self.format.read(column)
+            return _date_features(values) if self.format.kind == DATES else values[:, None]
+        rows, values = column.distinct()
+        codes = [self._code(self.levels, _level(value)) for value in values]
+        if column.values.dtype.kind == "M" and UNSEEN in codes:
+            warn(
+                f"Column {column.name!r} held levels in the training rows, but dates here, which "
+                "count as unseen levels. Convert it with pandas.to_datetime before fitting too."
+            )
+        return np.array([*codes, self.levels[None]])[rows, None]
+
+    def _code(self, levels: dict[str | None, float], name: str) -> float:
+        if self.aliases and (name := name.strip()) not in levels:
+            return self.aliases.get(_meaning(name), UNSEEN)
+        return levels.get(name, UNSEEN)
 
 
 def _level(value: Any) -> str:
@@ -120,21 +78,20 @@ def _level(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _is_date(value: Any) -> bool:
-    return isinstance(value, date) or (isinstance(value, str) and bool(_ISO_DATE.fullmatch(value)))
+def _meaning(name: str) -> Any:
+    """Return what is left of a level once a file has been read as numbers: 7 of "007"."""
+    if NULL.fullmatch(name):
+        return None
+    if not name[0].isalpha():
+        with suppress(InvalidOperation):
+            if (number := Decimal(name)).is_finite():
+                return number
+    return _ANSWERS.get(name.lower(), name)
 
 
-def _date_features(values: NDArray[Any]) -> Floats:
+def _date_features(seconds: Floats) -> Floats:
     """Return days since 1970, the day of the year, the day of the week and the hour."""
-    if values.dtype.kind == "f" and np.isnan(values).all():
-        values = np.full(len(values), None)
-    if values.dtype == object:
-        values = _objects(
-            [v.replace(tzinfo=None) if isinstance(v, datetime) else v for v in values]
-        )
-    moments = values.astype("datetime64[s]")
-    day = np.timedelta64(1, "D")
-    days = (moments - np.datetime64(0, "s")) / day
-    in_year = (moments - moments.astype("datetime64[Y]")) / day
+    moments, days = seconds.astype("datetime64[s]"), seconds / 86400
+    in_year = (moments - moments.astype("datetime64[Y]")) / np.timedelta64(1, "D")
     # Day 0 was a Thursday, and Monday comes first so that the weekend is one range.
     return np.column_stack([days, in_year, (np.floor(days) + 3) % 7, days % 1 * 24])

@@ -13,11 +13,11 @@ from sklearn.preprocessing import LabelEncoder, OneHotEncoder, StandardScaler, T
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from banditune.automl.columns import Reader, read_columns
+from banditune.automl.columns import Reader
+from banditune.automl.formats import ONE_HOT_LEVELS, Format, find_format
+from banditune.automl.tables import read_columns
 from banditune.space.dimensions import Floats
 
-# A column's commonest levels get a column each. One with more is also encoded by its target.
-ONE_HOT_LEVELS = 12
 # Scaled values are clipped here, so that one wild value cannot swamp a distance or a gradient.
 MAX_DEVIATIONS = 8.0
 
@@ -37,6 +37,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         self.scale = scale
         self.regression = regression
 
+    @staticmethod
+    def find_formats(X: Any) -> list[Format]:
+        """Return how each column of a table is written."""
+        return [find_format(column) for column in read_columns(X)]
+
+    def expect_formats(self, formats: list[Format]) -> None:
+        """Have the next fit, of this encoder or a clone, take these formats as found."""
+        self._formats = formats
+
+    def __sklearn_clone__(self) -> Self:
+        copy: Self = super().__sklearn_clone__()
+        if hasattr(self, "_formats"):
+            copy.expect_formats(self._formats)
+        return copy
+
     def fit(self, X: Any, y: Any) -> Self:
         """Learn each column's kind and encoding."""
         self.fit_transform(X, y)
@@ -46,7 +61,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Fit and encode, never letting a row's own target into its features."""
         columns = list(read_columns(X))
         validate_data(self, X, skip_check_array=True)
-        self.readers_ = [Reader(column) for column in columns]
+        # They are used up, so that a fitted model can be fitted again on another table.
+        formats = self.__dict__.pop("_formats", None) or map(find_format, columns)
+        self.readers_ = [Reader(*pair) for pair in zip(columns, formats, strict=True)]
         blocks = [reader.read(c) for reader, c in zip(self.readers_, columns, strict=True)]
         levels = np.repeat(
             [len(r.levels or ()) for r in self.readers_], [b.shape[1] for b in blocks]
@@ -65,16 +82,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             parts[0] = ("numbers", make_pipeline(imputer, StandardScaler()), numbers)
             parts.append(("missing", MissingIndicator(error_on_new=False), numbers))
         self.encoder_ = ColumnTransformer(parts).set_output(transform="default")
-        return self._clip(self.encoder_.fit_transform(table, y))
+        return self._finish(self.encoder_.fit_transform(table, y))
 
     def transform(self, X: Any) -> Floats:
         """Encode new rows. A category never seen before counts as a rare one."""
         check_is_fitted(self)
         validate_data(self, X, reset=False, skip_check_array=True)
         pairs = zip(self.readers_, read_columns(X), strict=True)
-        return self._clip(self.encoder_.transform(np.hstack([r.read(c) for r, c in pairs])))
+        return self._finish(self.encoder_.transform(np.hstack([r.read(c) for r, c in pairs])))
 
-    def _clip(self, table: Floats) -> Floats:
+    def _finish(self, table: Floats) -> Floats:
+        if not table.shape[1]:
+            # Every column was empty in the training rows, and models need at least one.
+            return np.zeros((len(table), 1))
         return table.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS) if self.scale else table
 
     def _target_encoder(self) -> TargetEncoder:

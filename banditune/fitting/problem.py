@@ -17,6 +17,7 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
+from banditune.automl.sharing import share_formats
 from banditune.fitting.early_stopping import VALIDATION_PARAMS, is_booster
 from banditune.fitting.folds import WEIGHTS, Folds, Rows, count_rows
 from banditune.fitting.scoring import Scoring
@@ -28,7 +29,8 @@ from banditune.warning import warn
 class Problem:
     """The branches, the data with its splits, the scorer, and each family's metadata.
 
-    `patience` is the search's ``early_stopping_rounds``.
+    `patience` is the search's ``early_stopping_rounds``. `given` holds the branches as they were
+    before `share_formats`.
     """
 
     branches: list[Branch]
@@ -37,6 +39,7 @@ class Problem:
     fit_params: dict[str, dict[str, Any]]
     score_params: dict[str, dict[str, Any]]
     routed: bool
+    given: list[Branch]
     patience: int | None = None
 
     def params_for(self, family: str, model: Any, rows: Rows | None = None) -> dict[str, Any]:
@@ -124,7 +127,8 @@ def prepare(
     classify = is_classifier(representative(families.values()))
     splits = list(check_cv(cv, y, classifier=classify).split(X, y, **split_params))
     folds = Folds(X, y, splits, split_params.get("groups"), classify=classify and y is not None)
-    return Problem(branches, folds, scorer, fit_params, score_params, routed, patience)
+    shared = share_formats(branches, X)
+    return Problem(shared, folds, scorer, fit_params, score_params, routed, branches, patience)
 
 
 def _check_stopping(branches: list[Branch], params: dict[str, Any]) -> None:

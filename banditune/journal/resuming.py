@@ -108,7 +108,7 @@ def _determinants(problem: Problem, train_scores: bool) -> tuple[Any, ...]:
         (folds.X, folds.y, folds.splits),
         (scoring.given, scoring.refit if isinstance(scoring.refit, str) else None),
         (problem.fit_params, problem.score_params),
-        problem.branches,
+        problem.given,
         bool(train_scores),
         problem.patience and (int(problem.patience), folds.groups),
         (problem.routed, get_config()["transform_output"]),
@@ -116,8 +116,8 @@ def _determinants(problem: Problem, train_scores: bool) -> tuple[Any, ...]:
 
 
 def _suspects(problem: Problem) -> set[int]:
-    hashers = [Hasher() for _ in problem.branches]
-    for hasher, branch in zip(hashers, problem.branches, strict=True):
+    hashers = [Hasher() for _ in problem.given]
+    for hasher, branch in zip(hashers, problem.given, strict=True):
         hasher.digest(branch)
     return {index for index, hasher in enumerate(hashers) if may_change(hasher)}
 

@@ -47,7 +47,7 @@ def test_no_module_imports_from_a_later_layer():
     [
         ("banditune.bandit", ["sklearn"]),
         ("banditune.scheduling.planner", ["sklearn"]),
-        ("banditune.search", ["optuna", "matplotlib"]),
+        ("banditune.search", ["optuna", "matplotlib", "banditune.automl.tables"]),
     ],
 )
 def test_heavy_libraries_are_loaded_only_when_needed(module, unwanted):
