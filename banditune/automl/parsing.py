@@ -17,7 +17,7 @@ from banditune.space.dimensions import Floats
 # Below this many dates, parsing each is quicker than asking pandas for their format.
 FEW_DATES = 24
 _TRUTHS = {"true": 1.0, "false": 0.0}
-_SIGNS = str.maketrans({"−": "-", "(": "-"} | dict.fromkeys("$€£¥₹%)"))
+_SIGNS = str.maketrans({"−": "-"} | dict.fromkeys("$€£¥₹%"))
 # pandas drops thousands separators wherever they stand, so it would read "1,5" as 15.
 _GROUPED = {
     mark: re.compile(
@@ -28,8 +28,10 @@ _GROUPED = {
 }
 _DURATION = re.compile(r"-?\d+ days?|(-?\d+ days?,? \+?)?\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?")
 # Only where a date starts with two small numbers does the order of day and month matter.
-_LEADING = re.compile(r"(?<![\d/.:-])(\d\d?)([/. -])\d\d?\2\d")
+_LEADING = re.compile(r"(?<![\d/.:-])(\d\d?)( ?[/.-] ?| )\d\d?\2\d")
 _SHORT_YEAR = re.compile(r"(?<=[/.-])\d\d(?=[\s,]|$)")
+# Spreadsheets write March 2024 as "Mar-24", in which dateutil would see a day.
+_MONTH = re.compile(r"\s*[A-Za-z]{3}-\d\d\s*")
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -52,8 +54,11 @@ def parse_numbers(values: NDArray[Any], decimal_comma: bool) -> Floats:
 
 
 def _number(text: str, mark: str) -> float:
+    bare = text.translate(_SIGNS).strip()
+    if bare.startswith("(") and bare.endswith(")"):
+        bare = f"-{bare[1:-1]}"
     with suppress(ValueError):
-        if match := _GROUPED[mark].fullmatch(text.translate(_SIGNS).strip()):
+        if match := _GROUPED[mark].fullmatch(bare):
             sign, whole, fraction, power = match.groups("")
             number = float(f"{sign}{''.join(filter(str.isdigit, whole))}.{fraction}{power}")
             return number / 100 if "%" in text else number
@@ -121,6 +126,8 @@ _PARSER = parser.parser(_Calendar())
 
 
 def _moment(text: str, day_first: bool) -> datetime | None:
+    if _MONTH.fullmatch(text):
+        text = f"1-{text.strip()}"
     leading = _LEADING.search(text)
     options: dict[str, Any] = {
         "dayfirst": day_first and bool(leading),
