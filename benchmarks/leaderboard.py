@@ -31,7 +31,10 @@ CASES = [
     ("LDA", 60, 2, "thompson", 1),
     ("ridge", 200, 2, "thompson", 1),
     ("tree", 200, 10, "thompson", 0.25),
+    ("tree", 200, 10, "uniform", 0.25),
+    ("ridge", 200, 10, "thompson", 0.25),
     ("tree", 200, 50, "thompson", 0.1),
+    ("tree", 200, 50, "uniform", 0.1),
 ]
 
 
@@ -78,15 +81,12 @@ def called_worse(model, n_rows, n_arms, policy, n_runs):
 
 
 def main(n_runs=1000):
-    print("| Model | Rows | Arms | Policy | Runs | Runner-up | Share of losers | Runs with any |")
-    print("|---|---|---|---|---|---|---|---|")
+    print("| Model | Rows | Arms | Policy | Runs | Runs with any `worse` |")
+    print("|---|---|---|---|---|---|")
     for model, n_rows, n_arms, policy, share in CASES:
         worse = called_worse(model, n_rows, n_arms, policy, max(round(share * n_runs), 1))
-        print(
-            f"| {model} | {n_rows} | {n_arms} | {policy} | {len(worse)} | {worse[:, 0].mean():.1%} "
-            f"| {worse.mean():.1%} | {worse.any(axis=1).mean():.1%} |",
-            flush=True,
-        )
+        rate = worse.any(axis=1).mean()
+        print(f"| {model} | {n_rows} | {n_arms} | {policy} | {len(worse)} | {rate:.1%} |")
 
 
 if __name__ == "__main__":

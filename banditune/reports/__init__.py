@@ -29,14 +29,15 @@ class Reporting:
 
         Each difference gets a 95% interval, corrected for overlapping training sets (Nadeau and
         Bengio). An arm is ``"equivalent"`` if its interval lies within ±`tolerance`, else
-        ``"worse"`` if it lies below zero, else ``"undecided"``. The intervals make no allowance
-        for the winner being the best of many. Failed and unplayed arms are left out.
+        ``"worse"`` if it lies below zero, else ``"undecided"``. The intervals hold for all arms
+        at once, so they allow for the winner being the best of many. Failed and unplayed arms
+        are left out.
 
         Parameters
         ----------
         tolerance : float, optional
             The largest difference that does not matter, in the units of the steering metric. The
-            default is 1% of the size of `best_score_`.
+            default is 1% of the size of `best_score_`, or the range of the winner's scores if less.
         top : int or None, default=10
             The most rows to return; None for all.
         per_family : bool, default=False

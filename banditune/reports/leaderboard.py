@@ -1,17 +1,19 @@
 """The leading arms against the winner."""
 
 import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from banditune.beliefs.checks import check_count, check_number
-from banditune.reports.intervals import CONFIDENCE, MIN_FOLDS, paired_intervals
+from banditune.reports.intervals import CONFIDENCE, paired_intervals
 from banditune.reports.standings import Standings
 from banditune.reports.tables import counted, html_table, shorten, text_table
 
 # The default tolerance, as a share of the winner's score, so that it suits any metric's units.
 # For an accuracy it comes to about one point, the customary region of practical equivalence.
+# It is cut to the range of the winner's scores, which no offset in the metric inflates.
 TOLERANCE_SHARE = 0.01
 # Characters shown of a name and of parameters; the columns themselves hold them in full.
 NAME_WIDTH, PARAMS_WIDTH = 24, 70
@@ -22,8 +24,8 @@ class Leaderboard(dict[str, list[Any]]):
 
     ``arm`` is the row in `cv_results_`, whose ``estimator``, ``params``, ``n_folds``, mean
     ``score`` and mean ``fit_time`` are repeated here. ``difference`` is the arm's score minus the
-    winner's on the folds that both played, ``low`` and ``high`` bound its 95% interval, and
-    ``verdict`` is ``"equivalent"``, ``"worse"`` or ``"undecided"``.
+    winner's on the folds that both played, ``low`` and ``high`` bound it with 95% confidence
+    for all arms at once, and ``verdict`` is ``"equivalent"``, ``"worse"`` or ``"undecided"``.
 
     Attributes
     ----------
@@ -50,16 +52,15 @@ class Leaderboard(dict[str, list[Any]]):
         arms = ranked[rows]
         if tolerance is None:
             tolerance = TOLERANCE_SHARE * abs(standings.mean[standings.winner])
+            tolerance = min(tolerance, np.ptp(standings.scores[standings.winner]) or np.inf)
         self.tolerance = float(tolerance)
 
         # All arms take part, so that an interval does not depend on which rows are shown.
-        scores = standings.scores[ranked]
-        difference, reach = paired_intervals(scores, scores[0], standings.search._test_ratio)
-        difference, reach = difference[rows], reach[rows]
-        reach[0] = 0
-        low, high = difference - reach, difference + reach
-        within = abs(difference) + reach <= tolerance
-        verdict = np.select([within, high < 0], ["equivalent", "worse"], "undecided")
+        intervals = paired_intervals(standings.scores[ranked], standings.search._test_ratio)
+        _, low, high = intervals
+        within = (low >= -tolerance) & (high <= tolerance)
+        verdicts = np.select([within, high < 0], ["equivalent", "worse"], "undecided")
+        difference, low, high = (column[rows] for column in intervals)
         super().__init__(
             arm=arms.tolist(),
             estimator=standings.families[arms].tolist(),
@@ -68,13 +69,14 @@ class Leaderboard(dict[str, list[Any]]):
             difference=difference.tolist(),
             low=low.tolist(),
             high=high.tolist(),
-            verdict=verdict.tolist(),
+            verdict=verdicts[rows].tolist(),
             fit_time=standings.fit_time[arms].tolist(),
             params=[dict(standings.params[arm]) for arm in arms],
         )
         self._described = [standings.describe_params(arm, PARAMS_WIDTH) for arm in arms]
         self._metric, self._n_splits = standings.metric, standings.n_splits
         self._n_scored = len(standings.ranked)
+        self._tally = Counter(verdicts[1:].tolist())
 
     def __repr__(self) -> str:
         return text_table(*self._layout())
@@ -92,6 +94,7 @@ class Leaderboard(dict[str, list[Any]]):
             "difference": ["", *(_signed(value) for value in self["difference"][1:])],
             f"{CONFIDENCE:.0%} interval": ["", *map(_interval, self["low"][1:], self["high"][1:])],
             "verdict": ["winner", *self["verdict"][1:]],
+            "better by at most": ["", *map(_gain, self["high"][1:])],
             "fit (s)": [f"{seconds:.3f}" for seconds in self["fit_time"]],
         }
         if any(self._described):
@@ -107,10 +110,9 @@ class Leaderboard(dict[str, list[Any]]):
         ]
         if self._n_splits == 1:
             notes.append("One split gives no interval. For verdicts, use several, as in cv=5.")
-        elif min(self["n_folds"]) < MIN_FOLDS:
-            notes.append(
-                f"With fewer than {MIN_FOLDS} folds, the interval borrows other arms' spread."
-            )
+        elif self._tally:
+            tally = ", ".join(f"{n:,} {verdict}" for verdict, n in self._tally.most_common())
+            notes.append(f"Against the winner: {tally}. The intervals hold for all arms at once.")
         return notes
 
 
@@ -127,4 +129,10 @@ def _signed(value: float) -> str:
 
 
 def _interval(low: float, high: float) -> str:
-    return f"{_signed(low)} to {_signed(high)}" if math.isfinite(low) else "unknown"
+    if math.isinf(high):
+        return "unknown"
+    return f"{_signed(low)} to {_signed(high)}" if math.isfinite(low) else f"up to {_signed(high)}"
+
+
+def _gain(high: float) -> str:
+    return _signed(high).removeprefix("+") if 0 <= high < math.inf else ""

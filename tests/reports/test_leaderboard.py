@@ -8,7 +8,6 @@ from scripted_arms import WINNER, Scripted, crowd, interrupted, race, run
 from sklearn.exceptions import NotFittedError
 
 from banditune import BanditSearchCV
-from banditune.reports.intervals import paired_intervals
 from benchmarks.leaderboard import called_worse
 
 NOISE = np.array([0.001, -0.001, 0.0, 0.0005, -0.0005])
@@ -25,22 +24,14 @@ def verdicts(search, **options):
     return dict(zip(board["estimator"], board["verdict"], strict=True))
 
 
-@pytest.mark.parametrize("n_folds", [3, 4, 5])
-def test_interval_is_the_corrected_paired_t_interval_on_the_shared_folds(n_folds):
-    scores = np.where(np.arange(5) < n_folds, SCRIPTS["noisy"], np.nan)
-    (mean,), (reach,) = paired_intervals(scores[None], np.array(WINNER), 0.25)
-    plain = stats.ttest_rel(scores[:n_folds], WINNER[:n_folds]).confidence_interval()
-    assert mean == pytest.approx((plain.low + plain.high) / 2)
-    assert reach == pytest.approx((plain.high - plain.low) / 2 * np.sqrt(1 + n_folds * 0.25))
-
-
 def test_columns_make_a_frame_with_the_winner_first():
     search = race(SCRIPTS)
     frame = pd.DataFrame(search.leaderboard())
     assert frame["estimator"].tolist() == ["best", "near", "noisy", "far"]
     assert frame["arm"][0] == search.best_index_
     assert frame["difference"].tolist() == pytest.approx([0, -0.004, -0.01, -0.1])
-    reach = stats.t(4).ppf(0.975) * np.sqrt((1 / 5 + 1 / 4) * NOISE.var(ddof=1))
+    # Four arms make six pairs, and an arm that is judged on its own noise gets half the risk.
+    reach = stats.t(4).isf(0.0125 / 6) * np.sqrt((1 / 5 + 1 / 4) * NOISE.var(ddof=1))
     assert frame.loc[3, ["low", "high"]].tolist() == pytest.approx([-0.1 - reach, -0.1 + reach])
     assert frame["fit_time"].tolist() == search.cv_results_["mean_fit_time"][frame["arm"]].tolist()
 
@@ -63,23 +54,12 @@ def test_default_tolerance_follows_the_units_of_the_score():
     assert verdicts(race(losses)) == verdicts(race(SCRIPTS))
 
 
-@pytest.mark.parametrize("played", [[0.5], [0.5, 0.52]])
-def test_one_or_two_folds_borrow_the_spread_of_the_winner(played):
-    scores = np.array([played + [np.nan] * (5 - len(played))])
-    (mean,), (reach,) = paired_intervals(scores, np.array(WINNER), 0.25)
-    variance = (1 / len(played) + 0.25) * 2 * np.var(WINNER, ddof=1)
-    assert (mean, reach) == pytest.approx((-0.4, stats.t(4).ppf(0.975) * np.sqrt(variance)))
-
-
-def test_one_fold_borrows_from_rivals_that_are_noisier_than_the_winner():
-    scores = np.array([WINNER + 200 * NOISE, [0.5] + [np.nan] * 4])
-    reach = paired_intervals(scores, np.array(WINNER), 0.25)[1]
-    assert reach[1] == pytest.approx(reach[0] * np.sqrt((1 + 0.25) / (1 / 5 + 0.25)))
-
-
-def test_no_spread_anywhere_decides_nothing_on_two_folds():
-    scores = np.array([[0.6, 0.6, np.nan]])
-    assert paired_intervals(scores, np.full(3, 0.7), 0.5)[1].tolist() == [np.inf]
+@pytest.mark.parametrize(("unit", "offset"), [(1e-300, 0), (1e300, 0), (1, 1e9), (1, -1e11)])
+def test_verdicts_ignore_scale_and_offset(unit, offset):
+    search = race({name: unit * np.array(scores) + offset for name, scores in SCRIPTS.items()})
+    assert verdicts(search, tolerance=0.009 * unit) == verdicts(race(SCRIPTS))
+    assert verdicts(search)["far"] == "worse"
+    assert "nan" not in repr(search.leaderboard())
 
 
 def test_constant_differences_on_all_folds_are_decided():
@@ -139,7 +119,9 @@ def test_prints_as_a_table_also_after_pickling():
     board = pickle.loads(pickle.dumps(race(SCRIPTS).leaderboard()))
     lines = str(board).splitlines()
     assert lines[1].split()[:5] == ["1", "best", "0.9000", "5/5", "winner"]
-    assert lines[4].split()[:8] == ["0", "far", "0.8000", "5/5", "-0.1", "-0.1", "to", "-0.099"]
+    assert lines[4].split()[:8] == ["0", "far", "0.8000", "5/5", "-0.1", "-0.1", "to", "-0.097"]
+    assert lines[3].split()[8:10] == ["undecided", f"{board['high'][2]:.2g}"]
+    assert "Against the winner: 1 equivalent, 1 undecided, 1 worse." in lines[-1]
 
 
 @pytest.mark.parametrize(
