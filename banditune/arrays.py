@@ -1,4 +1,4 @@
-"""Arrays that grow by one element at a time."""
+"""Arrays that grow by one row at a time."""
 
 from typing import Any
 
@@ -11,12 +11,12 @@ class Column:
 
     __slots__ = ("_buffer", "values")
 
-    def __init__(self, dtype: type) -> None:
-        self._buffer: NDArray[Any] = np.zeros(64, dtype)
+    def __init__(self, dtype: type, *row_shape: int) -> None:
+        self._buffer: NDArray[Any] = np.zeros((64, *row_shape), dtype)
         self.values = self._buffer[:0]
 
     def append(self, value: float) -> None:
-        """Add one element, which invalidates earlier views."""
+        """Add one row, which invalidates earlier views."""
         size = len(self.values)
         if size == len(self._buffer):
             self._buffer = np.concatenate([self._buffer, self._buffer])

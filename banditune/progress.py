@@ -43,7 +43,7 @@ class Progress:
         if len(arms):
             means = ledger.belief.mean[arms]
             family = self._families[ledger.branch.values[arms[means.argmax()]]]
-            status += f", leader {family} {means.max() * ledger.belief.unit:.5g}"
+            status += f", leader {family} {means.max():.5g}"
         self._bar.set_postfix_str(status, refresh=False)
         self._bar.update(min(used, 0.99) - self._bar.n)
 

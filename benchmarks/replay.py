@@ -15,20 +15,28 @@ from banditune.space.region import Hints, Region
 from banditune.workers import open_workers
 
 
-def replay(table, policy="thompson", seed=0, growing=False):
+def replay(table, policy="thompson", seed=0, growing=False, n_families=1):
     """Race the rows of a table of shape (n_arms, n_folds); return the winner and the fits spent.
 
-    With `growing`, the folds are those of a time-series split.
+    With `growing`, the folds are those of a time-series split. The rows are dealt to the
+    families in turn.
     """
 
+    def row(family, point):
+        return family + n_families * int(point[0])
+
     def look_up(fit):
-        return Outcome((Score(float(table[int(fit.points[-1][0]), fit.fold])),), 0.0)
+        return Outcome((Score(float(table[row(fit.branch, fit.points[-1]), fit.fold])),), 0.0)
 
     n_arms, n_folds = table.shape
-    region = Region([Choice(range(n_arms))], lambda: Hints([(0.0,)]))
+    regions = [
+        Region([Choice(range(family, n_arms, n_families))], lambda: Hints([(0.0,)]))
+        for family in range(n_families)
+    ]
     rows = np.zeros(10 * n_folds)
     splits = list((TimeSeriesSplit if growing else KFold)(n_folds).split(rows))
-    ledger = Ledger([region], Folds(rows, None, splits, None, classify=False).order)
+    ledger = Ledger(regions, Folds(rows, None, splits, None, classify=False).order)
     planner = Planner(Budget(ledger, lambda: 0.0, 1), as_policy(policy), seed, rows=0)
     Loop(planner, open_workers(look_up, 1)).run()
-    return max(ledger.finished, key=lambda arm: table[arm].mean()), ledger.n_fits
+    finished = [row(ledger.branch.values[arm], ledger.points[arm]) for arm in ledger.finished]
+    return max(finished, key=lambda arm: table[arm].mean()), ledger.n_fits

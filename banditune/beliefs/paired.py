@@ -1,121 +1,211 @@
-"""What is known of each arm's mean over K folds that all arms share."""
+"""What is known of each arm's mean over K folds that all arms share.
 
-import math
-from itertools import accumulate
+The model is ``score = arm + fold + luck``, where each fold has its own amount of luck. The folds
+are measured on *witnesses*: the best arms that have played several. Bad arms are left out, since
+the question is always how a good arm would have scored.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banditune.arrays import Column
-from banditune.beliefs.drift import POOLED, Drift, Floats, Outlook
+from banditune.beliefs.protocol import Floats
 
-# Scores are rounded to this grid, relative to the first, so that rescaling them, which moves
-# their last bits, can neither make nor break a tie.
-RESOLUTION = 2.0**-32
+# Witnesses for each fold: enough for a variance, few enough to be alike.
+WITNESSES = 15
+# Until arms have been compared, their luck is taken as this share of the spread between folds.
+GUESSED_LUCK = 0.5
+# A fold's or a group's own variance is pulled towards the common one by this many observations.
+POOL_WEIGHT = 2.0
+# The folds are measured again when the scores that bear on them have grown by this factor, so
+# that the work for each pull stays flat.
+REFIT_GROWTH = 1.06
+# Scores are cut off this many units from the best arm's, so that their squares stay finite.
+FAR = 1e100
+
+Arms = NDArray[np.intp]
+
+
+class Folds(NamedTuple):
+    """What some witnesses show of each fold.
+
+    Attributes
+    ----------
+    ease : ndarray of shape (n_folds,)
+        How far above its own mean an arm scores on the fold.
+    variance : ndarray of shape (n_folds,)
+        Of an arm's luck with the fold.
+    doubt : ndarray of shape (n_folds,)
+        The variance of the error in `ease`.
+    luck : ndarray of shape (n_witnesses, n_folds)
+        The residuals, scaled so that ``luck.T @ luck`` is their covariance between folds.
+    """
+
+    ease: Floats
+    variance: Floats
+    doubt: Floats
+    luck: Floats
 
 
 class PairedFolds:
-    """Estimates for a growing set of arms. Scores are held in units of the first one seen.
-
-    The folds form a cycle, which each arm plays from a *start* of its own. An arm is compared with
-    those that began where it did, and with the finished ones.
+    """Estimates for a growing set of arms, which may play the folds in any order.
 
     Parameters
     ----------
     n_folds : int
     n_groups : int
         Arms of one group, such as a model family, find the same folds hard.
+
+    Attributes
+    ----------
+    scores : Column of shape (n_arms, n_folds)
+        NaN where unplayed.
+    noise : float
+        The standard deviation of a good arm's luck on a typical fold; zero until it has been seen.
+    error : float
+        The standard error of the best arm's mean over its folds.
+    freedom, witnesses : int
+        The degrees of freedom behind `noise`, and the fewest witnesses that any fold has.
     """
 
     def __init__(self, n_folds: int, n_groups: int = 1) -> None:
-        self.n_folds, self.unit, self._n_rows = n_folds, 0.0, n_groups + 1
-        self._running, self._cell, self._trace = Column(float), Column(np.intp), Column(np.int64)
-        self._arms: list[tuple[int, int]] = []
-        self._values: list[list[float]] = []
-        self._finished: list[tuple[int, int]] = []
-        self._drifts = {0: Drift(n_folds, self._n_rows, RESOLUTION)}
-        self._outlooks: list[Outlook] = []
-
-    def add_arm(self, group: int, ladder: int) -> None:
-        """Add an unplayed arm. Arms of one `ladder` are so alike that they count as one witness."""
-        self._running.append(-math.inf)
-        self._cell.append((group + 1) * (self.n_folds + 1))
-        self._arms.append((group + 1, ladder))
-        self._values.append([])
-        self._trace.append(0)
-
-    def observe(self, arm: int, score: float, start: int = 0) -> float:
-        """Take an arm's score on its next fold; return it in the belief's units."""
-        self.unit = self.unit or abs(score)
-        value = round(score / self.unit / RESOLUTION) * RESOLUTION if self.unit else 0.0
-        if start not in self._drifts:
-            self._drifts[start] = Drift(self.n_folds, self._n_rows, RESOLUTION)
-            for finished in self._finished:
-                self._replay(*finished, start)
-        (row, ladder), values = self._arms[arm], self._values[arm]
-        values.append(value)
-        self._trace.values[arm] = hash((int(self._trace.values[arm]), value))
-        before, after = float(self._running.values[arm]), sum(values) / len(values)
-        self._running.values[arm] = after
-        table = list(self._drifts).index(start)
-        self._cell.values[arm] = (table * self._n_rows + row) * (self.n_folds + 1) + len(values)
-        if len(values) > 1:
-            self._drifts[start].add(row, len(values) - 1, before, after, ladder)
-        if len(values) == self.n_folds:
-            self._finished.append((arm, start))
-            for other in self._drifts.keys() - {start}:
-                self._replay(arm, start, other)
-        return value
-
-    def retire(self, arm: int) -> None:
-        """Rule an arm out for good."""
-        self._running.values[arm] = -math.inf
+        self.n_folds, self.scores = n_folds, Column(float, n_folds)
+        self._group, self._kin, self._count = Column(np.intp), Column(np.intp), Column(np.intp)
+        self._mean, self._spread = Column(float), Column(float)
+        self.noise = self.error = self._unit = 0.0
+        self.freedom = self.witnesses = self._repeats = self._refitted_at = 0
+        # By group and fold. The ease is in the scores' own units, and the others in `_unit`.
+        self._ease, self._variance = np.zeros((2, n_groups, n_folds))
+        self._luck = np.zeros((0, n_folds))
 
     @property
     def mean(self) -> Floats:
         """Each arm's expected mean over all folds; −∞ if it is unplayed or retired."""
-        self._refresh()
-        return self._running.values + self._drift.take(self._cell.values)
+        return self._mean.values
 
     @property
     def spread(self) -> Floats:
         """The standard deviation of `mean`: zero once an arm has played every fold."""
-        self._refresh()
-        return self._spread.take(self._cell.values)
+        return self._spread.values
 
-    @property
-    def noise(self) -> float:
-        """σ, the pooled spread of an arm's luck with a fold."""
-        return self._drifts[0].outlook.noise
+    def add_arm(self, group: int, kin: int) -> None:
+        """Add an unplayed arm. Arms of one `kin` are so alike that they count as one witness."""
+        self.scores.append(np.nan)
+        self._group.append(group)
+        self._kin.append(kin)
+        self._count.append(0)
+        self._mean.append(-np.inf)
+        self._spread.append(0)
 
-    @property
-    def evidence(self) -> int:
-        """The degrees of freedom behind σ."""
-        return self._drifts[0].outlook.evidence
+    def observe(self, arm: int, fold: int, score: float) -> float:
+        """Take an arm's score on a fold, and return it less the ease of that fold."""
+        self.scores.values[arm, fold] = score
+        self._count.values[arm] += 1
+        self._estimate(slice(arm, arm + 1))
+        if (count := self._count.values[arm]) > 1:
+            self._repeats += 1
+            is_best = count == self.n_folds and self.mean.argmax() == arm
+            if is_best or self._repeats >= self._refitted_at * REFIT_GROWTH:
+                self._refit()
+        return float(score - self._ease[self._group.values[arm], fold])
 
-    def twins(self, arm: int) -> NDArray[np.bool_]:
-        """Mark the other arms that have matched an arm's every score, on two folds or more."""
-        traces = list(accumulate(self._values[arm], lambda *pair: hash(pair), initial=0))
-        played = self._cell.values % (self.n_folds + 1)
-        twins = (self._trace.values == np.take(traces, played, mode="clip")) & (played > 1)
-        twins[arm] = False
-        return twins
+    def retire(self, arm: int) -> None:
+        """Rule an arm out for good."""
+        self.scores.values[arm] = np.nan
+        self._count.values[arm], self.mean[arm], self.spread[arm] = 0, -np.inf, 0
 
-    def ease(self, position: int) -> float:
-        """Return how far above an arm's mean its score on the fold at this position tends to be."""
-        drift = self._drifts[0].outlook.drift[POOLED]
-        return float(position * drift[position] - (position + 1) * drift[position + 1])
+    def estimate_from(self, arms: Arms, scores: Floats) -> Floats:
+        """Return some arms' expected means by another metric, given their scores by fold."""
+        other = PairedFolds(self.n_folds, len(self._ease))
+        for arm in arms:
+            other.add_arm(self._group.values[arm], self._kin.values[arm])
+        usable = np.isfinite(scores) & ~np.isnan(self.scores.values[arms])
+        other.scores.values[usable], other._count.values[:] = scores[usable], usable.sum(axis=1)
+        other._estimate(np.flatnonzero(other._count.values))
+        other._refit()
+        return other.mean
 
-    def _replay(self, arm: int, start: int, other: int) -> None:
-        """Let a finished arm bear witness as if it had begun at another start."""
-        (row, ladder), values = self._arms[arm], self._values[arm]
-        means = (np.roll(values, start - other).cumsum() / np.arange(1, len(values) + 1)).tolist()
-        for step in range(1, len(means)):
-            self._drifts[other].add(row, step, means[step - 1], means[step], ladder)
+    def _estimate(self, arms: slice | Arms) -> None:
+        """Work out the mean and the spread of arms that have a score."""
+        scores, group = self.scores.values[arms], self._group.values[arms]
+        played = scores == scores
+        share = played / self._count.values[arms, None]
+        # The mean so far errs by each fold's luck, times the weight that it has and should not.
+        excess = share - 1 / self.n_folds
+        self.mean[arms] = (share * np.where(played, scores, 0) - excess * self._ease[group]).sum(1)
+        # Luck can run together on several folds, as on those where every good arm is perfect.
+        together = ((excess @ self._luck.T) ** 2).sum(1) - excess**2 @ (self._luck**2).sum(0)
+        apart = (excess**2 * self._variance[group]).sum(1)
+        self.spread[arms] = self._unit * np.sqrt(apart + np.maximum(together, 0))
 
-    def _refresh(self) -> None:
-        outlooks = [drift.outlook for drift in self._drifts.values()]
-        if list(map(id, outlooks)) != list(map(id, self._outlooks)):
-            self._outlooks = outlooks
-            self._drift = np.vstack([outlook.drift for outlook in outlooks])
-            self._spread = np.vstack([outlook.spread for outlook in outlooks])
+    def _refit(self) -> None:
+        """Measure the folds on the best arms, then on each group's, and estimate all arms anew."""
+        self._refitted_at = self._repeats
+        count, group, table = self._count.values, self._group.values, self.scores.values
+        arms = np.flatnonzero(count > 1)
+        if not len(arms):
+            return
+        arms = arms[np.lexsort((-count[arms], -self.mean[arms]))]
+        scores = table[self._pick_witnesses(arms)]
+        # The unit is the range of the best arm's scores, unless that arm is unusually steady.
+        highest = np.fmax.reduce(scores, axis=1)
+        ranges = highest - np.fmin.reduce(scores, axis=1)
+        unit = max(ranges[0], np.sort(ranges)[(len(ranges) - 1) // 2]) or ranges.max() or 1.0
+
+        def in_units(scores: Floats) -> Floats:
+            with np.errstate(over="ignore"):
+                return ((scores - highest[0]) / unit).clip(-FAR, FAR)
+
+        common = _measure(in_units(scores), None)
+        for row in range(len(self._ease)):
+            own = common
+            if len(self._ease) > 1:
+                witnesses = self._pick_witnesses(arms[group[arms] == row])
+                own = _measure(in_units(table[witnesses]), common)
+            self._ease[row], self._variance[row] = unit * own.ease, own.variance + own.doubt
+        self._unit, self._luck = unit, common.luck
+        self.noise = float(unit * np.sqrt(np.median(common.variance)))
+        self.error = float(unit * np.nanstd(in_units(scores[0])) / np.sqrt(self.n_folds - 1))
+        by_fold = (scores == scores).sum(axis=0)
+        self.witnesses, self.freedom = int(by_fold.min()), int(by_fold.sum()) - len(scores)
+        self._estimate(np.flatnonzero(count))
+
+    def _pick_witnesses(self, arms: Arms) -> Arms:
+        """Return those of the arms, given best first, that are among the best on some fold."""
+        by_folds = np.argsort(-self._count.values[arms], kind="stable")
+        one_of_each_kin = np.unique(self._kin.values[arms[by_folds]], return_index=True)[1]
+        arms = arms[np.sort(by_folds[one_of_each_kin])]
+        # Equal arms, such as two depth limits that no tree reaches, would make luck look like zero.
+        arms = arms[np.diff(self.mean[arms], prepend=np.inf) != 0]
+        played = ~np.isnan(self.scores.values[arms])
+        return arms[(played & (played.cumsum(axis=0) <= WITNESSES)).any(axis=1)]
+
+
+def _measure(scores: Floats, common: Folds | None) -> Folds:
+    """Fit ``score = arm + fold`` by weighted least squares, near the `common` fit if given."""
+    played = scores == scores
+    # A witness that is over a unit behind the best on every fold counts less.
+    gaps = np.fmin.reduce(np.fmax.reduce(scores, axis=0, initial=-np.inf) - scores, axis=1)
+    weights = played / np.maximum(gaps**2, 1)[:, None]
+    witnesses, count = weights.sum(axis=0), played.sum(axis=1, keepdims=True)
+    y = np.where(played, scores - (common.ease if common else 0), 0)
+    y -= y.sum(axis=1, keepdims=True) / count
+    # The common fit counts as half a witness. Without one, the tiny term only fixes the level.
+    shares = weights / (witnesses + (0.5 if common else 1e-9))
+    # Eliminating the fold terms leaves one equation for each arm.
+    system = np.diag(weights.sum(axis=1)) - shares @ weights.T
+    y -= np.linalg.solve(system, -shares @ (weights * y).sum(axis=0))[:, None]
+    ease = (shares * y).sum(axis=0)
+    residuals, freedom = np.sqrt(weights) * (y - ease), np.maximum(witnesses - 1, 0)
+    squares = (residuals**2 * count / (count - 1)).sum(axis=0)
+    ease += common.ease if common else 0
+    ease -= ease.mean()
+    guess = GUESSED_LUCK**2 * (ease**2).sum() / (len(ease) - 1)
+    prior, weight = (common.variance, POOL_WEIGHT) if common else (guess, 1)
+    pooled = (squares.sum() + weight * prior) / (freedom.sum() + weight)
+    variance = (squares + POOL_WEIGHT * pooled) / (freedom + POOL_WEIGHT)
+    # A group that has not met a fold may find it harder or easier than the others did.
+    doubt = variance / (witnesses + 1) + guess * np.maximum(1 - witnesses, 0)
+    return Folds(ease, variance, doubt, residuals / np.sqrt(np.maximum(freedom, 1)))

@@ -69,11 +69,13 @@ class Folds:
     def order(self) -> list[int]:
         """The order in which every arm plays the folds.
 
-        Where training sets grow, the first and smallest says least about the others.
+        Where training sets grow, the first and smallest says least about the others. Many small
+        folds are taken in strides, since neighbours are alike if the rows are sorted.
         """
         sizes = np.array([len(train) for train, _ in self.splits])
         if sizes.max() < UNEVEN_TRAINING * sizes.min():
-            return list(range(len(sizes)))
+            stride = math.ceil(len(sizes) / 10)
+            return sorted(range(len(sizes)), key=lambda fold: fold % stride)
         return np.argsort(abs(sizes - sizes.mean()), kind="stable").tolist()
 
     def take(self, rows: Rows, columns: Rows | None = None) -> Any:

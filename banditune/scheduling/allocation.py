@@ -39,7 +39,12 @@ def shares(ledger: Ledger, stand_ins: Floats) -> Floats:
     if scored.any():
         gaps = best.max() - best[scored]
         room = ROOM * typical_gap(gaps) / np.sqrt(1 + tried / parameters)[scored]
-        promise[scored] = 1 / (1 + (gaps / (room + ledger.belief.noise / 2)) ** 2)
+        promise[scored] = (
+            np.hypot(
+                1, gaps / np.maximum(room + ledger.belief.noise / 2, 1e-100 * gaps.max() or 1e-300)
+            )
+            ** -2
+        )
         promise[best.argmax()] = LEADER_PROMISE
     freshness = 1 / (1 + (since_best / (STALE_AFTER * parameters)) ** 2)
     return parameters * np.maximum(promise, MIN_PROMISE) * freshness

@@ -124,8 +124,7 @@ def with_scouts(full: Evidence, scouts: Evidence) -> Evidence:
 
 
 def _errors(ledger: Ledger, arms: NDArray[np.intp]) -> Floats:
-    step = (np.arange(ledger.n_folds) - ledger.start.values[arms, None]) % ledger.n_folds
-    played = np.maximum(ledger.played.values[arms, None], 1)
-    weights = (step < played) / played - 1 / ledger.n_folds
+    played = ~np.isnan(ledger.belief.scores.values[arms])
+    weights = played / np.maximum(played.sum(axis=1, keepdims=True), 1) - 1 / ledger.n_folds
     lengths = np.maximum(np.linalg.norm(weights, axis=1), 1e-9)
     return weights * (OWN_SPREAD * ledger.belief.spread[arms] / lengths)[:, None]

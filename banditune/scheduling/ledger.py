@@ -1,6 +1,5 @@
 """The append-only record of a search. Beliefs, results and resuming all derive from it."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 from banditune.arrays import Column
 from banditune.beliefs.paired import PairedFolds
 from banditune.scheduling.records import Fit, Outcome, Score
-from banditune.space.dimensions import Floats, Point
+from banditune.space.dimensions import Point
 from banditune.space.region import Region
 
 # A fit that was cut short is taken to need this many times as long as it was given.
@@ -47,8 +46,9 @@ class Ledger:
         self.regions, self.order, self.n_folds = regions, order, len(order)
         # Fixed arms share one group: each alone could say nothing about its folds.
         varied = np.array([region.size > 1 for region in regions])
-        self.groups: list[int] = (np.minimum(np.cumsum(varied), MAX_GROUPS) * varied).tolist()
-        self.belief = self._new_belief()
+        groups = np.minimum(np.cumsum(varied), MAX_GROUPS) * varied
+        self.groups: list[int] = np.unique(groups, return_inverse=True)[1].tolist()
+        self.belief = PairedFolds(self.n_folds, max(self.groups) + 1)
         self.points: list[Point] = []
         self.scores: list[dict[int, Score]] = []
         self.branch, self.ladder, self.size = Column(np.intp), Column(np.intp), Column(np.intp)
@@ -66,10 +66,6 @@ class Ledger:
         self._arms: dict[tuple[int, Point], int] = {}
         self._ladders: dict[tuple[int, Point], int] = {}
         self._ordered: set[tuple[int, int]] = set()
-        self._believed: list[int] = []
-
-    def _new_belief(self) -> PairedFolds:
-        return PairedFolds(self.n_folds, max(self.groups) + 1)
 
     def arm(self, branch: int, point: Point) -> int:
         """Return an arm's number, adding the arm if it is new."""
@@ -80,7 +76,6 @@ class Ledger:
             self.siblings.setdefault(ladder, []).append(arm)
             self.points.append(point)
             self.scores.append({})
-            self._believed.append(0)
             self.branch.append(branch)
             self.start.append(UNSTARTED if ladder == arm else self.start.values[ladder])
             self.ladder.append(ladder)
@@ -123,7 +118,7 @@ class Ledger:
         """Return the first fold in its cycle that a live arm has yet to claim."""
         if self.failed.values[arm]:
             return None
-        for step in range(self._believed[arm], self.n_folds):
+        for step in range(self.n_folds):
             fold = self.order[self.position(arm, step)]
             if fold not in self.scores[arm] and (arm, fold) not in self._ordered:
                 return fold
@@ -185,7 +180,8 @@ class Ledger:
                 spared = outcome.scores[-1].fit_time - score.fit_time
                 self.cost.values[arm] = outcome.seconds - spared
                 self._enter(arm, fit.fold, score, elapsed)
-                rewards += self._believe(arm)
+                if not self.failed.values[arm]:
+                    rewards.append((arm, self.belief.observe(arm, fit.fold, score.value)))
         return rewards
 
     def _arms_of(self, fit: Fit) -> list[int]:
@@ -213,30 +209,3 @@ class Ledger:
             self.dropped.values[self.siblings[self.ladder.values[arm]]] = False
         if self.played.values[arm] == self.n_folds:
             self.finished.append(arm)
-
-    def _believe(self, arm: int) -> list[tuple[int, float]]:
-        """Pass on scores in the order of the arm's cycle, holding back any that arrived early."""
-        rewards = []
-        scores = self.scores[arm]
-        while self._believed[arm] < self.n_folds and not self.failed.values[arm]:
-            position = self.position(arm, self._believed[arm])
-            if self.order[position] not in scores:
-                break
-            value = self.belief.observe(
-                arm, scores[self.order[position]].value, self.position(arm, 0)
-            )
-            rewards.append((arm, value - self.belief.ease(position)))
-            self._believed[arm] += 1
-        return rewards
-
-    def estimate(self, arms: NDArray[np.intp], table: Floats) -> Floats:
-        """Estimate the arms' means from any metric's scores by fold, as the search does its own."""
-        belief = self._new_belief()
-        for row, (arm, scores) in enumerate(zip(arms.tolist(), table.tolist(), strict=True)):
-            belief.add_arm(self.groups[self.branch.values[arm]], int(self.ladder.values[arm]))
-            for step in range(0 if self.failed.values[arm] else self._believed[arm]):
-                score = scores[self.order[self.position(arm, step)]]
-                if not math.isfinite(score):
-                    break
-                belief.observe(row, score, self.position(arm, 0))
-        return belief.mean * (belief.unit or 1)

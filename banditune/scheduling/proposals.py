@@ -196,6 +196,8 @@ class Proposer:
             return novelty**2 * np.exp(-12 * ((new.features - 0.5) ** 2).max(axis=1, initial=0))
         gaps = evidence.score[0] - evidence.score[scored]
         unit = max(gaps[int(len(gaps) * SQUEEZE_FROM)], self._ledger.belief.noise / 2)
+        unit = unit or gaps[-1] or 1.0
+        gaps = np.minimum(gaps, float(unit) * 1e6)
         squeezed = -np.arcsinh(gaps / unit)
         # Arms in flight count as middling, which keeps other workers away; failed ones as worst.
         y = np.where(evidence.pending, squeezed.mean(), squeezed[-1] - 1)

@@ -20,12 +20,17 @@ OPEN_CHANCE = 0.3
 # The leader may multiply its folds by this much at once. Where new arms can be tried, they take
 # the turns that it leaves while its results are in flight, so there it goes faster.
 SETTLED_STRIDE, OPEN_STRIDE = 2, 5
-# For such a slim chance, beating the leader means beating it by this share of σ.
-MARGIN = 0.25
+# For such a slim chance, beating the leader means beating it by the smaller of these shares of
+# the noise and of the leader's standard error.
+NOISE_MARGIN, ERROR_MARGIN = 0.7, 0.5
+# An arm has lost a fold to the leader only if it is behind by this share of its own spread.
+CLEAR_LOSS = 0.25
+# No arm is paused for good on less than this share of the folds, which matters if they are tiny.
+LEAST_SHARE = 0.1
 # Estimates this close, relative to the scores, differ only by rounding.
-TIE = 1e-12
-# A search cannot settle on fewer degrees of freedom for σ.
-MIN_EVIDENCE = 3
+TIE = 1e-15
+# A search cannot settle until each fold's noise has been seen on this many arms.
+MIN_WITNESSES = 3
 
 
 @dataclass(frozen=True)
@@ -45,9 +50,9 @@ class Contenders:
 
 
 @cache
-def _spreads_for(chance: float, evidence: int) -> float:
+def _spreads_for(chance: float, freedom: float) -> float:
     """Return how many spreads above its estimate an arm ends with the given chance."""
-    return float(stdtrit(max(evidence, MIN_EVIDENCE), 1 - chance))
+    return float(stdtrit(max(freedom, MIN_WITNESSES), 1 - chance))
 
 
 class Race:
@@ -58,12 +63,11 @@ class Race:
         self._mean = np.where(eligible, ledger.belief.mean, -np.inf)
         self._spread = ledger.belief.spread
         self._bar = self._mean.max(initial=-np.inf)
+        self._tie = TIE * abs(self._bar) if self._bar > -np.inf else 0.0
         self.leader = int(self._mean.argmax()) if self._bar > -np.inf else None
         # On a tie there is nothing to gain from finishing another arm.
-        if ledger.finished and self._mean[ledger.finished].max() >= self._bar - TIE:
+        if ledger.finished and self._mean[ledger.finished].max() >= self._bar - self._tie:
             self.leader = ledger.finished[int(self._mean[ledger.finished].argmax())]
-        # The leader's twins differ only in a parameter that does nothing.
-        self._distinct = np.True_ if self.leader is None else ~ledger.belief.twins(self.leader)
 
     def choose(self, policy: Policy, chance: float, rng: np.random.Generator) -> Fit | None:
         """Return the next fit of the arm that the policy picks, or None if no arm merits one."""
@@ -77,9 +81,11 @@ class Race:
         # ... but the leader, which will most likely need them all, may have several in flight.
         due = played[self.leader] * (SETTLED_STRIDE if chance == SETTLED_CHANCE else OPEN_STRIDE)
         open_[self.leader] = claimed[self.leader] < min(due, ledger.n_folds)
-        if not open_.any() and chance == SETTLED_CHANCE and ledger.belief.evidence < MIN_EVIDENCE:
-            rivals = np.where(idle & self._distinct, self._mean, -np.inf)
-            open_[rivals.argmax()] = rivals.max() > -np.inf and not ledger.n_in_flight
+        if not open_.any() and chance == SETTLED_CHANCE:
+            open_ = idle & self._unjudged()
+            if not (open_.any() or ledger.n_in_flight) and ledger.belief.witnesses < MIN_WITNESSES:
+                rivals = np.where(idle, self._mean, -np.inf)
+                open_[rivals.argmax()] = rivals.max() > -np.inf
         arms = np.flatnonzero(open_)
         if not len(arms):
             return None
@@ -104,17 +110,26 @@ class Race:
     def view(self, arms: NDArray[np.intp]) -> Contenders:
         """Return the belief about some of the arms."""
         count = self._ledger.claimed.values[arms]
-        noise = self._ledger.belief.noise
+        noise = self._ledger.belief.noise or self._tie or 1.0
         return Contenders(
             arms, self._mean[arms], self._spread[arms], count, noise, int(count.sum())
         )
 
     def plausible(self) -> NDArray[np.bool_]:
         """Mark the arms that might yet turn out best."""
-        return self._has_chance(SETTLED_CHANCE)
+        return self._has_chance(SETTLED_CHANCE) | self._unjudged()
+
+    def _unjudged(self) -> NDArray[np.bool_]:
+        """Mark the arms whose folds so far give no ground for pausing them."""
+        ledger, scores = self._ledger, self._ledger.belief.scores.values
+        if self.leader not in ledger.finished:
+            return np.zeros(len(scores), bool)
+        lost = (scores < scores[self.leader] - CLEAR_LOSS * self._spread[:, None]).any(axis=1)
+        too_few = ledger.played.values < LEAST_SHARE * ledger.n_folds
+        return (too_few | ~lost) & (self._mean > -np.inf)
 
     def _has_chance(self, chance: float) -> NDArray[np.bool_]:
         belief = self._ledger.belief
-        hope = self._mean + _spreads_for(chance, belief.evidence) * self._spread
-        margin = MARGIN * belief.noise if chance == SETTLED_CHANCE else TIE
-        return (hope > self._bar + margin) & self._distinct
+        hope = self._mean + _spreads_for(chance, belief.freedom) * self._spread
+        margin = min(NOISE_MARGIN * belief.noise, ERROR_MARGIN * belief.error)
+        return hope > self._bar + self._tie + (margin if chance == SETTLED_CHANCE else 0)

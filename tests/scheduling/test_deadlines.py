@@ -68,7 +68,7 @@ def test_the_deadline_holds_and_the_budget_is_used(size, seed):
     )
     assert 25 < workers.time <= 30.001
     assert reason == "time_budget"
-    assert ledger.belief.mean[winner] * ledger.belief.unit > 1.0
+    assert ledger.belief.mean[winner] > 1.0
 
 
 @pytest.mark.parametrize("size", [1, 2])

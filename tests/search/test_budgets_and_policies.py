@@ -178,10 +178,9 @@ def test_a_users_own_policy_decides_and_learns():
 
 
 @pytest.mark.parametrize("level", [0.0, 0.5, -3.0])
-def test_equal_scores_settle_quickly(level):
-    fitted = search([Scripted(level)] * 20).fit(X, y)
-    assert (fitted.best_score_, fitted.stop_reason_) == (level, "settled")
-    assert fitted.n_fits_ < 50
+def test_arms_that_only_ever_tie_are_not_paused(level):
+    fitted = search([*[Scripted(level)] * 5, Scripted(level, cues={4: 1})]).fit(X, y)
+    assert (fitted.best_index_, fitted.stop_reason_) == (5, "exhausted")
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
