@@ -27,7 +27,9 @@ class Table:
         self.points = [(branches[ledger.branch.values[a]], ledger.points[a]) for a in self.arms]
         self._families = np.array([branch.family for branch, _ in self.points], object)
 
-    def cv_results(self, metrics: list[str], *, train_scores: bool, rounds: bool) -> dict[str, Any]:
+    def cv_results(
+        self, metrics: list[str], steering: str, *, train_scores: bool, rounds: bool
+    ) -> dict[str, Any]:
         """Return scikit-learn's columns, with each arm's family and its number of folds."""
         results: dict[str, Any] = {}
         for name in ("fit_time", "score_time"):
@@ -37,7 +39,7 @@ class Table:
         results |= _param_columns(params) | {"params": params, "estimator": self._families}
         for metric in metrics:
             for side in ("test", "train") if train_scores else ("test",):
-                results |= self._metric_columns(side, metric)
+                results |= self._metric_columns(side, metric, steers=metric == steering)
         if rounds:
             chosen = self._by_fold(lambda score: score.rounds or np.nan)
             results["mean_rounds"] = _mean_and_std(chosen)[0]
@@ -78,7 +80,7 @@ class Table:
                 table[row, fold] = read(score)
         return table
 
-    def _metric_columns(self, side: str, metric: str) -> dict[str, Any]:
+    def _metric_columns(self, side: str, metric: str, *, steers: bool) -> dict[str, Any]:
         def read(score: Score) -> float:
             value = getattr(score, side).get(metric, np.nan)
             return self._error_score if score.error is not None and np.isnan(value) else value
@@ -86,14 +88,24 @@ class Table:
         table = self._by_fold(read)
         mean, std = _mean_and_std(table)
         if not (self.finished | self.failed).all():
-            estimate = self._ledger.estimate(self.arms, table)
-            mean = np.where(np.isfinite(estimate), estimate, mean)
+            estimate = self._ledger.belief.estimate_from(self.arms, table)
+            # Nothing says that a metric can exceed its best score so far, and many end at 0 or −1.
+            given = table[~self.failed]
+            least, high = np.fmin.reduce(given, axis=None), np.fmax.reduce(given, axis=None)
+            low = max(end for end in (0, -1, -np.inf) if not least < end)
+            mean = np.where(np.isfinite(estimate), estimate.clip(low, high), mean)
         mean[self.finished] = table[self.finished].mean(axis=1)
         mean[self.failed] = self._error_score
+        std[self._played < 2] = np.nan
         key = f"{side}_{metric}"
+        ranks = {f"rank_{key}": self._rank(mean)} if side == "test" else {}
+        if side == "test" and steers and self.finished.any():
+            # A lucky start, or the score shown for a failure, must not sort above the winner.
+            best = mean[self.finished].max()
+            above = mean > best
+            mean[above] = np.where(self.failed[above], np.nan, np.nextafter(best, -np.inf))
         columns = {f"split{fold}_{key}": table[:, fold] for fold in range(table.shape[1])}
-        columns |= {f"mean_{key}": mean, f"std_{key}": std}
-        return columns | ({f"rank_{key}": self._rank(mean)} if side == "test" else {})
+        return columns | {f"mean_{key}": mean, f"std_{key}": std} | ranks
 
     def _rank(self, mean: Floats) -> Any:
         """Rank finished arms first, then unfinished, then failed; ties share the best rank."""
@@ -108,8 +120,9 @@ def _mean_and_std(table: Floats) -> tuple[Floats, Floats]:
     known = ~np.isnan(table)
     with np.errstate(invalid="ignore"):
         mean = table.sum(axis=1, where=known) / known.sum(axis=1)
-        variance = ((table - mean[:, None]) ** 2).sum(axis=1, where=known) / known.sum(axis=1)
-    return mean, np.sqrt(variance)
+        # Unlike a sum of squares, this neither overflows nor vanishes at extreme scales.
+        length = np.hypot.reduce(np.where(known, table - mean[:, None], 0), axis=1, initial=0)
+        return mean, length / np.sqrt(known.sum(axis=1))
 
 
 def _param_columns(params: list[dict[str, Any]]) -> dict[str, Any]:

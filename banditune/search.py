@@ -218,7 +218,10 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         self.multimetric_ = is_multimetric(self.scoring) or metrics != [SINGLE]
         self.history_, self.n_fits_, self.n_splits_ = ledger.history, ledger.n_fits, ledger.n_folds
         self.cv_results_ = table.cv_results(
-            metrics, train_scores=self.return_train_score, rounds=problem.patience is not None
+            metrics,
+            self._metric,
+            train_scores=self.return_train_score,
+            rounds=problem.patience is not None,
         )
         self._arms, self._test_ratio = table.points, problem.folds.test_ratio
         rank = self.cv_results_[f"rank_test_{self._metric}"]

@@ -113,6 +113,8 @@ def _state(obj: Any, state: Any) -> Any:
     # A search draws from a SciPy distribution with its own generator, never the built-in one.
     skipped = {"_random_state"} if hasattr(kind, "rvs") else set()
     is_space = kind.__module__.startswith("banditune.space")
+    # Whether the ends of a range may be proposed changes no score.
+    skipped |= {"closed"} if is_space else set()
     return [
         (name, _unfitted(state[name]) if is_space else state[name])
         for name in sorted(state, key=str)

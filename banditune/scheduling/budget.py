@@ -39,6 +39,11 @@ class Budget:
     seconds: float = math.inf
 
     @property
+    def has_cap(self) -> bool:
+        """Whether the user has set any of the three."""
+        return min(self.arms, self.fits, self.seconds) < math.inf
+
+    @property
     def is_timed(self) -> bool:
         """Whether decisions may depend on the clock, and so on the order in which fits end."""
         return self.seconds < math.inf

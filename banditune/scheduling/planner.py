@@ -46,7 +46,7 @@ class Planner:
             ledger.enlist(branch)
         self._n_listed = len(ledger.points)
         fits = budget.fits
-        if unlisted and budget.fits == budget.arms == budget.seconds:
+        if unlisted and not budget.has_cap:
             per_arm = ledger.n_folds if self.exhaustive else min(ledger.n_folds, 2)
             fits = max(DEFAULT_FITS, DEFAULT_FINISHES * ledger.n_folds) + per_arm * self._n_listed
         elif unlisted:
@@ -64,7 +64,7 @@ class Planner:
         regions, n_folds = self._ledger.regions, self._ledger.n_folds
         branches = list(range(len(regions)))
         total = sum(region.size for region in regions)
-        if budget.is_timed or min(budget.fits, budget.arms) < math.inf:
+        if budget.has_cap:
             covered = total <= min(budget.arms, budget.fits / n_folds, MAX_LISTED)
             everything = covered and (self.exhaustive or not budget.is_timed)
             return (branches, []) if everything else ([], branches)
@@ -102,7 +102,11 @@ class Planner:
         race = Race(ledger, budget.affordable() & self._in_play())
         leader = race.leader
         if leader is not None and budget.is_urgent(leader):
-            return race.next_fit(leader)
+            # The last fits can finish only one arm, so they wait for the first scores of its rivals.
+            awaited = (
+                (ledger.claimed.values > 0) & (ledger.played.values == 0) & ~ledger.failed.values
+            )
+            return None if awaited.any() and not budget.is_timed else race.next_fit(leader)
         # Some arms have scores, but none could be finished within the budget.
         if leader is None and ledger.played.values.any() and not ledger.finished:
             return self.rescue()

@@ -23,8 +23,10 @@ Point = tuple[float, ...]
 # A positive range this wide is modelled on a log scale however it was given: going from 2 to 4
 # neighbours or leaves changes far more than going from 102 to 104.
 WIDE_RATIO = 16
-# Keeps the quantiles of an unbounded distribution finite.
+# Positions stay this far from the ends of a continuous distribution, which it never draws.
 TAIL = 1e-4
+# A discrete distribution is known by this many of its draws.
+N_DRAWS = 10_000
 
 
 def is_number(value: object) -> bool:
@@ -120,7 +122,9 @@ class Choice(Dimension):
 
 
 class Range(Dimension):
-    """Numbers from `low` to `high`, both included, coded as themselves."""
+    """Numbers from `low` to `high`, coded as themselves; both ends are included if `closed`."""
+
+    closed = True
 
     def __init__(
         self,
@@ -130,7 +134,9 @@ class Range(Dimension):
         log: bool = False,
         step: float | None = None,
         integer: bool = False,
+        closed: bool = True,
     ) -> None:
+        self.closed = closed
         self.low, self.high, self.log, self.integer = low, high, log, integer
         self.step = step or (1 if integer or low == high else None)
         if self.step:
@@ -147,14 +153,18 @@ class Range(Dimension):
     def _snap(self, numbers: Floats) -> Floats:
         if self.step:
             numbers = self.low + np.round((numbers - self.low) / self.step) * self.step
-        return np.minimum(np.maximum(numbers, self.low), self.high)
+        low, high = (self.low, self.high) if self.closed else self._at(np.array([TAIL, 1 - TAIL]))
+        return np.minimum(np.maximum(numbers, low), high)
+
+    def _at(self, positions: Floats) -> Floats:
+        warped = self._start + positions * (self._end - self._start)
+        return np.exp(warped) if self._on_logs else warped
 
     def value(self, code: float) -> Any:
         return int(code) if self.integer else float(code)
 
     def code_at(self, positions: Floats) -> Floats:
-        warped = self._start + positions * (self._end - self._start)
-        return self._snap(np.exp(warped) if self._on_logs else warped)
+        return self._snap(self._at(positions))
 
     def position(self, codes: Floats) -> Floats:
         return (self._warp(codes) - self._start) / (self._end - self._start)
@@ -177,12 +187,24 @@ class Quantiles(Dimension):
     def value(self, code: float) -> Any:
         return int(code) if self.integer and code == int(code) else float(code)
 
+    @cached_property
+    def _draws(self) -> Floats:
+        """SciPy finds a discrete quantile by summing up to it, which a heavy tail never ends."""
+        return np.sort(self.distribution.rvs(size=N_DRAWS, random_state=0)).astype(float)
+
     def code_at(self, positions: Floats) -> Floats:
-        return np.asarray(self.distribution.ppf(np.clip(positions, TAIL, 1 - TAIL)), float)
+        positions = np.clip(positions, TAIL, 1 - TAIL)
+        if self.integer:
+            return self._draws[(positions * N_DRAWS).astype(int)]
+        # A quantile can be so near an end that it is rounded onto it.
+        low, high = self.distribution.support()
+        return np.clip(self.distribution.ppf(positions), *np.nextafter([low, high], [high, low]))
 
     def position(self, codes: Floats) -> Floats:
-        below = self.distribution.cdf(codes)
-        return below - self.distribution.pmf(codes) / 2 if self.integer else below
+        if not self.integer:
+            return self.distribution.cdf(codes)
+        below, up_to = (self._draws.searchsorted(codes, side) for side in ("left", "right"))
+        return (below + up_to) / (2 * N_DRAWS)
 
 
 class Draws(Dimension):
@@ -269,9 +291,9 @@ def _from_scipy(name: str, given: Any) -> Dimension:
         )
     kind = getattr(getattr(given, "dist", None), "name", None)
     if kind in ("uniform", "randint"):
-        return Range(low, high, integer=kind == "randint")
+        return Range(low, high, integer=kind == "randint", closed=kind == "randint")
     # A shifted loguniform is no longer uniform in the logarithm.
     unshifted = low > 0 and math.isclose(given.ppf(0.5), math.sqrt(low * high))
     if kind in ("loguniform", "reciprocal") and unshifted:
-        return Range(low, high, log=True)
+        return Range(low, high, log=True, closed=False)
     return Quantiles(given)

@@ -32,7 +32,9 @@ def test_an_arm_that_goes_wrong_on_one_fold_never_wins(fold, cue, error_score):
     results = fitted.cv_results_
     assert fitted.best_estimator_.quality == 0.7
     assert results["rank_test_score"][[fitted.best_index_, 0]].tolist() == [1, 4]
-    np.testing.assert_equal(results["mean_test_score"][0], error_score)
+    np.testing.assert_equal(
+        results["mean_test_score"][0], np.nan if error_score > 1 else error_score
+    )
     (failure,) = (row for row in fitted.history_ if row["error"])
     assert (failure["arm"], failure["fold"], np.isnan(failure["score"])) == (0, fold, True)
     if cue == "raise":

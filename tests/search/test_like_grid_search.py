@@ -70,7 +70,7 @@ def assert_same_results(ours, theirs):
         if key.startswith("param"):
             assert list(map(repr, got)) == list(map(repr, expected))
         elif key.startswith("std_t"):
-            assert_allclose(got, expected, atol=1e-12)
+            assert_allclose(got, expected if ours.n_splits_ > 1 else np.nan, atol=1e-12)
         elif not key.endswith("_time"):
             assert_array_equal(got, expected, key)
     for name in ("best_index_", "best_params_", "best_score_", "multimetric_", "n_splits_"):
