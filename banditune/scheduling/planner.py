@@ -52,6 +52,8 @@ class Planner:
         elif unlisted:
             fits = max(fits - reserve, ledger.n_folds)
         self.budget = replace(budget, fits=fits)
+        # With no winner, there is nothing for the user to pick from, so the reserve is spent too.
+        self._reserve = budget.fits - fits if budget.fits < math.inf else 0
         self._window = self.budget.window
         # The rungs of a ladder are arms, which a cap on arms or a full set of folds makes costly.
         ladders = budget.arms == math.inf and not self.exhaustive
@@ -102,7 +104,7 @@ class Planner:
         race = Race(ledger, budget.affordable() & self._in_play())
         leader = race.leader
         if leader is not None and budget.is_urgent(leader):
-            # The last fits can finish only one arm, so they wait for the first scores of its rivals.
+            # The last fits can finish only one arm, so they wait for its rivals' first scores.
             awaited = (
                 (ledger.claimed.values > 0) & (ledger.played.values == 0) & ~ledger.failed.values
             )
@@ -182,7 +184,8 @@ class Planner:
         """The arm that `rescue` finishes: the leader or, when time is up, the quickest."""
         ledger, budget = self._ledger, self.budget
         owed = ledger.n_folds - ledger.claimed.values
-        able = (ledger.played.values > 0) & ~ledger.failed.values & (owed <= budget.fits_left)
+        left = budget.fits_left + self._reserve
+        able = (ledger.played.values > 0) & ~ledger.failed.values & (owed <= left)
         if self._chosen is None or not able[self._chosen] or budget.is_timed:
             self._chosen = Race(ledger, able & budget.affordable()).leader
             if self._chosen is None and able.any():
