@@ -172,7 +172,7 @@ def open_session(
             progress = stack.enter_context(Progress(planner, families, options.verbose > 1))
             loop.on_pull.append(progress.on_pull)
             loop.on_wait.append(progress.refresh)
-        yield loop, planner.budget.most_fits
+        yield loop, planner.budget.most_fits + reserve
 
 
 def _is_true(value: Any) -> bool:
