@@ -13,6 +13,7 @@ from banditune.workers.backends import BackendWorkers, InlineWorkers, ThreadWork
 from banditune.workers.calls import Job, Setting
 from banditune.workers.processes import ProcessWorkers
 from banditune.workers.protocol import Lost, Workers
+from banditune.workers.sole import SoleWorker
 
 __all__ = ["Lost", "Workers", "open_workers"]
 
@@ -44,8 +45,8 @@ def open_workers(
     setting = Setting.here(backend)
 
     if kind in (LokyBackend, MultiprocessingBackend) or (nested and killable):
-        if size == 1 and not killable:
-            return InlineWorkers(job)
+        if size == 1:
+            return SoleWorker(job, setting, backend) if killable else InlineWorkers(job)
         return ProcessWorkers(job, setting, size, backend)
     if must_kill:
         raise ValueError(

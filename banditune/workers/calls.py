@@ -7,10 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import cloudpickle
 import joblib
+import numpy as np
 import sklearn
 
 Job = Callable[[Any], Any]
@@ -21,6 +22,7 @@ class Setting:
     """The caller's state that a fit would see had it run in the caller's thread."""
 
     config: dict[str, Any]
+    float_errors: dict[str, Any]
     filters: list[Any]
     nested_backend: joblib.ParallelBackendBase
     nested_jobs: int | None
@@ -28,13 +30,16 @@ class Setting:
     @classmethod
     def here(cls, backend: joblib.ParallelBackendBase) -> Self:
         """Read the current thread's setting."""
-        return cls(sklearn.get_config(), list(warnings.filters), *backend.get_nested_backend())
+        float_errors = {**np.geterr(), "call": np.geterrcall()}
+        nested = backend.get_nested_backend()
+        return cls(sklearn.get_config(), float_errors, list(warnings.filters), *nested)
 
     @contextmanager
     def in_thread(self) -> Iterator[None]:
         """Apply the parts that each thread has for itself."""
         with (
             sklearn.config_context(**self.config),
+            np.errstate(**self.float_errors),
             joblib.parallel_config(self.nested_backend, n_jobs=self.nested_jobs),
         ):
             yield
@@ -57,6 +62,12 @@ class Raised:
 
     error: BaseException
     trace: str
+
+    def throw(self) -> NoReturn:
+        """Raise the error here, showing where it was first raised."""
+        if self.error.__traceback__ is None:
+            self.error.__cause__ = WorkerTraceback(f"\n{self.trace}")
+        raise self.error
 
     def __reduce__(self) -> tuple[Any, ...]:
         # An exception with a constructor of its own often pickles and then fails to load.
@@ -100,10 +111,7 @@ class Collector(ABC):
         # Results go out before an exception does, so that the caller can save them.
         results = [(t, end) for t, end in self._ended.items() if not isinstance(end, Raised)]
         if self._ended and not results:
-            raised = self._ended.pop(next(iter(self._ended)))
-            if raised.error.__traceback__ is None:
-                raised.error.__cause__ = WorkerTraceback(f"\n{raised.trace}")
-            raise raised.error
+            self._ended.pop(next(iter(self._ended))).throw()
         for ticket, _ in results:
             del self._ended[ticket]
         return results

@@ -20,7 +20,7 @@ import cloudpickle
 import psutil
 
 from banditune.installed import is_installed
-from banditune.workers import parcel
+from banditune.workers import parcel, replica
 from banditune.workers.calls import Raised, attempt
 
 UP = RELEASE = b""
@@ -34,6 +34,7 @@ class Surroundings(NamedTuple):
     cwd: str
     path: list[str]
     environ: dict[str, str]
+    recursion_limit: int
 
 
 class Began(NamedTuple):
@@ -74,7 +75,8 @@ def serve(connection: Connection, lifeline: Connection) -> None:
                 break
             path = surroundings.path
             _adopt(surroundings)
-            _serve_search(connection)
+            with replica.undo:
+                _serve_search(connection)
             gc.collect()
     os._exit(0)
 
@@ -115,6 +117,7 @@ def _adopt(surroundings: Surroundings) -> None:
     sys.path[:] = surroundings.path
     os.environ.clear()
     os.environ.update(surroundings.environ)
+    sys.setrecursionlimit(surroundings.recursion_limit)
     importlib.invalidate_caches()
 
 
@@ -127,9 +130,9 @@ def _serve_search(connection: Connection) -> None:
     job, setting = loaded
     with setting.in_process():
         while (message := connection.recv_bytes()) != RELEASE:
-            task = cloudpickle.loads(message)
+            task = attempt(cloudpickle.loads, message)
             _reply(connection, Began(time.monotonic()))
-            result = attempt(job, task)
+            result = task if isinstance(task, Raised) else attempt(job, task)
             # Output would be lost to a later kill. A missing or closed stream fails no fit.
             for stream in (sys.stdout, sys.stderr):
                 with suppress(AttributeError, OSError, ValueError):

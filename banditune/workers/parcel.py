@@ -8,10 +8,11 @@ import io
 import mmap
 import os
 import pickle
+import socket
 import sys
 import tempfile
+from collections.abc import Callable
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import recv_handle, send_handle
 from typing import Any
 
 import cloudpickle
@@ -38,7 +39,9 @@ class _Options(joblib.ParallelBackendBase):
         return 1
 
 
-class _Pickler(cloudpickle.Pickler):
+class Pickler(cloudpickle.Pickler):
+    """Offers every array out of band."""
+
     def reducer_override(self, obj: Any) -> Any:
         # NumPy offers only plain, contiguous arrays out of band, and a frame's are often neither.
         if type(obj) is np.memmap or (type(obj) is np.ndarray and not obj.flags.forc):
@@ -47,10 +50,15 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(obj)
 
 
+def dump(content: Any, file: Any, **options: Any) -> None:
+    """Pickle a list that ends in `content`, with the modules that it needs named."""
+    Pickler(file, **options).dump([content])
+
+
 class Parcel:
     """An object pickled once into a temporary file."""
 
-    def __init__(self, content: Any) -> None:
+    def __init__(self, content: Any, dump: Callable[..., None]) -> None:
         probe = _Options()
         with joblib.Parallel(backend=probe):
             options = probe.options
@@ -62,7 +70,7 @@ class Parcel:
         self._file = tempfile.TemporaryFile(prefix="banditune-", dir=folder)  # noqa: SIM115
         try:
             stream = io.BytesIO()
-            _Pickler(stream, protocol=5, buffer_callback=self._keep_in_band).dump(content)
+            dump(content, stream, protocol=5, buffer_callback=self._keep_in_band)
             self._write(stream.getbuffer())
         except OSError as error:
             self._file.raw.close()
@@ -74,8 +82,8 @@ class Parcel:
         except (pickle.PicklingError, TypeError) as error:
             self._file.close()
             raise pickle.PicklingError(
-                f"The search cannot be sent to a worker process: {error}. With several jobs or a "
-                "time limit, estimators, scorers and data must be picklable. Otherwise use "
+                f"The search cannot be sent to a worker process: {error}. With several jobs, "
+                "estimators, scorers and data must be picklable. Otherwise use "
                 "joblib.parallel_config(backend='threading')."
             ) from error
 
@@ -95,30 +103,54 @@ class Parcel:
     def send(self, connection: Connection, pid: int) -> None:
         """Pass the parcel to the process that calls `receive` at the other end."""
         connection.send(self._layout)
-        handle = self._file.fileno()
-        if sys.platform == "win32":
-            import msvcrt
-
-            handle = msvcrt.get_osfhandle(handle)
-        send_handle(connection, handle, pid)
+        _send_file(connection, self._file.fileno(), pid)
 
     def close(self) -> None:
         self._file.close()
 
 
+# multiprocessing's `send_handle` will not do. On Windows its handle cannot be read, and on macOS it
+# waits for an answer, which a worker that is exiting never gives.
+if sys.platform == "win32":
+    import msvcrt
+    from multiprocessing.reduction import DupHandle
+
+    GENERIC_READ = 0x80000000
+
+    def _send_file(connection: Connection, descriptor: int, pid: int) -> None:
+        connection.send(DupHandle(msvcrt.get_osfhandle(descriptor), GENERIC_READ, pid))
+
+    def _receive_file(connection: Connection) -> int:
+        return msvcrt.open_osfhandle(connection.recv().detach(), os.O_RDONLY)
+
+else:
+
+    def _send_file(connection: Connection, descriptor: int, pid: int) -> None:
+        with _socket_of(connection) as channel:
+            socket.send_fds(channel, [b"f"], [descriptor])
+
+    def _receive_file(connection: Connection) -> int:
+        with _socket_of(connection) as channel:
+            descriptors = socket.recv_fds(channel, 1, 1)[1]
+        if not descriptors:
+            raise EOFError
+        return descriptors[0]
+
+    def _socket_of(connection: Connection) -> socket.socket:
+        channel = socket.socket(fileno=os.dup(connection.fileno()))
+        # A default timeout for sockets would otherwise leave the connection non-blocking.
+        channel.setblocking(True)
+        return channel
+
+
 def receive(connection: Connection) -> list[memoryview]:
     """Map the parcel that was sent, and return its parts."""
     layout: Layout = connection.recv()
-    handle = recv_handle(connection)
-    if sys.platform == "win32":
-        import msvcrt
-
-        handle = msvcrt.open_osfhandle(handle, os.O_RDONLY)
-    with open(handle, "rb") as file:
+    with open(_receive_file(connection), "rb") as file:
         whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
     return [whole[start:stop] for start, stop in layout]
 
 
 def unpack(parts: list[memoryview]) -> Any:
     """Return the object in a parcel."""
-    return pickle.loads(parts[-1], buffers=parts[:-1])
+    return pickle.loads(parts[-1], buffers=parts[:-1])[-1]

@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from multiprocessing.connection import wait
@@ -11,9 +12,8 @@ from typing import Any
 import cloudpickle
 import joblib
 
-from banditune.workers import child, pool
+from banditune.workers import child, parcel, pool
 from banditune.workers.calls import Collector, Job, Setting
-from banditune.workers.parcel import Parcel
 from banditune.workers.protocol import Lost
 
 # A death normally shows at once as a closed pipe. If a fit's child holds the pipe open it takes
@@ -52,19 +52,24 @@ class ProcessWorkers(Collector):
     """Gives each task a process to itself, and replaces the processes that die."""
 
     def __init__(
-        self, job: Job, setting: Setting, size: int, backend: joblib.ParallelBackendBase
+        self,
+        job: Job,
+        setting: Setting,
+        size: int,
+        backend: joblib.ParallelBackendBase,
+        dump: Callable[..., None] = parcel.dump,
     ) -> None:
         super().__init__(size)
         self._caps = pool.thread_caps(backend, size)
         self._surroundings = child.Surroundings(
-            os.getcwd(), list(sys.path), {**os.environ, **self._caps}
+            os.getcwd(), list(sys.path), {**os.environ, **self._caps}, sys.getrecursionlimit()
         )
         self._slots = [_Slot() for _ in range(size)]
         self._patrolled = self.now()
         try:
             # Hiring first lets the processes start while the data is being written.
             self._staff()
-            self._parcel = Parcel((job, setting))
+            self._parcel = parcel.Parcel((job, setting), dump)
         except BaseException:
             self._dismiss()
             raise
@@ -97,13 +102,14 @@ class ProcessWorkers(Collector):
         if not (slot.order and slot.worker and slot.worker.up):
             return
         connection = slot.worker.connection
-        # A dead worker is dealt with when its pipe is next read.
-        with suppress(ConnectionError):
+        try:
             if not slot.has_job:
                 slot.has_job = True
                 connection.send(self._surroundings)
                 self._parcel.send(connection, slot.worker.process.pid)
             connection.send_bytes(slot.order.message)
+        except OSError:
+            self._bury(slot)
 
     def _wait(self, timeout: float | None) -> None:
         self._staff()
@@ -184,6 +190,6 @@ class ProcessWorkers(Collector):
             worker, slot.worker = slot.worker, None
             if worker:
                 if slot.has_job:
-                    with suppress(ConnectionError):
+                    with suppress(OSError):
                         worker.connection.send_bytes(child.RELEASE)
                 pool.rest(worker)
