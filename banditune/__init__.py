@@ -24,7 +24,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("beliefs", "plots", "policies"):
+    if name in ("beliefs", "estimators", "plots", "policies"):
         return import_module(f"banditune.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'banditune' has no attribute {name!r}")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
-from banditune.fitting.folds import WEIGHTS
+from banditune.estimators.adapter import WEIGHTS
 from banditune.scheduling.loop import Loop
 
 try:

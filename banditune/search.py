@@ -11,7 +11,7 @@ import numpy as np
 
 from banditune.callbacks import CallbackSupport, Tasks, with_callbacks
 from banditune.delegation import Delegating
-from banditune.fitting.early_stopping import fix_rounds
+from banditune.estimators import auto_space
 from banditune.fitting.problem import Problem, fit_model, prepare
 from banditune.fitting.scoring import SINGLE, is_multimetric, named_scorers, steering_metric
 from banditune.notices import require_winner, warn_of_budget, warn_of_failures
@@ -71,7 +71,7 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
     return_train_score : bool, default=False
         Whether `cv_results_` includes scores on the training rows.
     early_stopping_rounds : int, default=None
-        Stops LightGBM, XGBoost and histogram boosting, bare or ending a pipeline, once this many
+        Stops LightGBM, XGBoost, CatBoost and histogram boosting, also in a pipeline, once this many
         rounds have not lowered their own loss on a tenth of the training fold: its tail for time
         splits, whole groups for group splits. More rounds are kept if `scoring` gains from them, up
         to their own number. The refit uses all rows, and the winner's ``mean_rounds``.
@@ -178,7 +178,7 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         options = Options(**given)
         if not (isinstance(self.refit, bool | np.bool_ | str) or callable(self.refit)):
             raise ValueError(f"refit must be a bool, a metric or a callable, got {self.refit!r}.")
-        branches = read_branches(self.estimators, self.param_distributions)
+        branches = read_branches(self.estimators, self.param_distributions, auto_space)
         cv, patience = options.repeatable(self.cv), self.early_stopping_rounds
         problem = prepare(
             branches, X, y, params, cv=cv, scoring=self.scoring, refit=self.refit, patience=patience
@@ -268,7 +268,7 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         branch, point = self._arms[self.best_index_]
         model, folds = branch.build(point), problem.folds
         if problem.patience and (rounds := self.cv_results_["mean_rounds"][self.best_index_]) > 0:
-            fix_rounds(model, round(rounds))
+            problem.fix_rounds(branch.family, model, round(rounds))
         with tasks.refitting(model):
             start = monotonic()
             fit_model(model, folds.X, folds.y, problem.params_for(branch.family, model))

@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from banditune.estimators import Shape
+from banditune.estimators.hints import find_hints
 from banditune.fitting.evaluation import Evaluator
 from banditune.fitting.problem import Problem
 from banditune.fitting.sizes import size_parameter
@@ -24,8 +26,6 @@ from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.loop import Loop
 from banditune.scheduling.planner import Planner
 from banditune.space.families import Branch
-from banditune.space.hints import find_hints
-from banditune.space.known import Shape
 from banditune.space.region import Region
 from banditune.workers import open_workers
 

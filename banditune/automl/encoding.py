@@ -127,7 +127,7 @@ class NumberedClasses(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> Any:
         """Return each row's label."""
-        return self.classes_[self.estimator_.predict(X)]
+        return self.classes_[np.ravel(self.estimator_.predict(X))]
 
     def predict_proba(self, X: Any) -> Any:
         """Return each row's probabilities, in the order of `classes_`."""

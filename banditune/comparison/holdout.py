@@ -2,10 +2,9 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from sklearn.model_selection import GroupShuffleSplit, PredefinedSplit, train_test_split
+from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import get_tags
 
 from banditune.comparison.runs import Contest, Finish
@@ -15,41 +14,24 @@ from banditune.scheduling.records import Fit
 from banditune.space.families import configure
 
 
-def set_aside(folds: Folds, groups: Any, share: float, seed: int) -> tuple[Rows, Rows]:
+def set_aside(folds: Folds, share: float, seed: int) -> tuple[Rows, Rows]:
     """Return the rows to search and the rows to hold out, each in its original order.
 
-    The held-out rows are the latest if the folds follow time, whole groups if there are groups,
-    and otherwise a share of each class.
+    Where the folds follow time, the two parts keep the folds' gap, and their groups apart if the
+    folds do.
     """
-    rows = np.arange(folds.n_rows)
-    groups = None if groups is None else np.unique(np.asarray(groups), return_inverse=True)[1]
+    searched, held_out = folds.set_aside(np.arange(folds.n_rows), share, seed)
     if folds.follow_time:
-        searched, held_out = _latest(folds, groups, share)
-    elif groups is not None:
-        splitter = GroupShuffleSplit(1, test_size=share, random_state=seed)
-        searched, held_out = next(splitter.split(rows, groups=groups))
-    else:
-        # A class needs a row on each side, so one with a single row is only searched.
-        shared = np.bincount(folds.classes)[folds.classes] > 1
-        _, held_out = train_test_split(
-            rows[shared], test_size=share, stratify=folds.classes[shared], random_state=seed
-        )
-        searched = np.setdiff1d(rows, held_out)
+        gap = min(test.min() - train.max() - 1 for train, test in folds.splits)
+        searched = searched[: max(len(searched) - gap, 0)]
+        groups = np.ravel(np.arange(folds.n_rows) if folds.groups is None else folds.groups)
+        if not any(np.isin(groups[train], groups[test]).any() for train, test in folds.splits):
+            searched = searched[~np.isin(groups[searched], groups[held_out])]
     if not (len(searched) and len(held_out)):
         raise ValueError(
-            f"test_size={share} leaves {len(searched)} of the {len(rows)} rows to search and "
+            f"test_size={share} leaves {len(searched)} of the {folds.n_rows} rows to search and "
             f"{len(held_out)} to hold out. Change it, so that both sides get some."
         )
-    return np.sort(searched), np.sort(held_out)
-
-
-def _latest(folds: Folds, groups: Rows | None, share: float) -> tuple[Rows, Rows]:
-    """Hold out the tail, keeping the folds' gap, and their groups apart if they do."""
-    cut = folds.n_rows - math.ceil(share * folds.n_rows)
-    gap = min(test.min() - train.max() - 1 for train, test in folds.splits)
-    searched, held_out = np.arange(cut - gap), np.arange(cut, folds.n_rows)
-    if groups is not None and not any(np.isin(groups[a], groups[b]).any() for a, b in folds.splits):
-        searched = searched[~np.isin(groups[searched], groups[held_out])]
     return searched, held_out
 
 

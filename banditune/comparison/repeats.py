@@ -131,7 +131,7 @@ def _repeats(whole: Contest, share: float, seeds: list[int]) -> Iterator[tuple[C
     data = whole.X, whole.y, whole.params
     folds = prepare(whole.branches, *data, cv=whole.splitter, scoring=whole.scoring).folds
     for seed in seeds:
-        searched, held_out = set_aside(folds, whole.params.get("groups"), share, seed)
+        searched, held_out = set_aside(folds, share, seed)
         contest = restrict(replace(whole, seed=seed), folds, searched)
         if not contest.allows(0, len(contest.splits)):
             raise ValueError(

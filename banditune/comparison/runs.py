@@ -8,6 +8,7 @@ from typing import Any
 
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from banditune.estimators import auto_space
 from banditune.fitting.evaluation import Evaluator
 from banditune.fitting.problem import prepare
 from banditune.space.families import Branch, read_branches
@@ -53,7 +54,7 @@ class Contest:
 
     @cached_property
     def branches(self) -> list[Branch]:
-        return read_branches(self.estimators, self.param_distributions)
+        return read_branches(self.estimators, self.param_distributions, auto_space)
 
     @property
     def cv(self) -> DrawnSplits:

@@ -5,30 +5,23 @@ import traceback
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from sklearn.utils import get_tags
 
-from banditune.fitting.early_stopping import (
-    STOPPING_SHARE,
-    Sample,
-    can_stop,
-    ending_in,
-    fit_leading_steps,
-    fit_until_stopped,
-)
-from banditune.fitting.ensembles import cut, fit_lightgbm, library_and_name
+from banditune.estimators.adapter import Sample
+from banditune.estimators.wrappers import Unwrapped
+from banditune.fitting.early_stopping import STOPPING_SHARE, fit_until_stopped
 from banditune.fitting.folds import Rows, copy_if_possible
-from banditune.fitting.lean import Trees, can_fit_lean, fit_lean
 from banditune.fitting.metrics import quick_score
 from banditune.fitting.prefixes import Data, PrefixCache, is_divisible
-from banditune.fitting.problem import Problem, fit_model
+from banditune.fitting.problem import Problem
 from banditune.fitting.scoring import SINGLE, steering_metric
-from banditune.fitting.sizes import plain_ensemble, size_parameter
+from banditune.fitting.sizes import plain_ensemble
 from banditune.scheduling.records import Fit, Outcome, Score
-from banditune.space.families import final_step
 
 
 @dataclass
@@ -42,6 +35,8 @@ class _Fitted:
     columns: Rows | None
     transformed: Any = None
     rounds: int | None = None
+    # The model's fitted wrappers and the ensemble inside them, if it may have to be cut down.
+    parts: Any = None
 
 
 @dataclass
@@ -64,7 +59,6 @@ class Evaluator:
     strict: bool = False
     train_scores: bool = False
     _prefixes: PrefixCache = field(default_factory=PrefixCache)
-    _size_names: dict[int, str | None] = field(default_factory=dict)
     _plain: dict[int, bool] = field(default_factory=dict)
 
     def __call__(self, fit: Fit) -> Outcome:
@@ -81,35 +75,30 @@ class Evaluator:
         shared = len(fit.points) > 1
         scores = [self._score(self._guarded(fitted) if shared else fitted, fit, fit_time)]
         for size, share in self._smaller_sizes(fit):
-            smaller = self._cut(fitted, final_step(fitted.model)[1], size)
-            scores.append(self._score(self._guarded(smaller), fit, fit_time * share))
+            smaller = self._cut(fitted, fitted.parts.core, size)
+            scores.append(self._score(smaller, fit, fit_time * share))
             if fit.lazy and not scores[-1].value >= scores[-2].value:
                 break
         return Outcome(tuple(reversed(scores)), perf_counter() - start)
 
-    def _cut(self, fitted: _Fitted, last: Any, size: int) -> _Fitted:
-        """Return `fitted` with the first `size` members of the ensemble `last` as its last step."""
-        if isinstance(last, Trees):
-            last.n_estimators = size
-        else:
-            last = cut(last, size, inspected=not self.problem.scoring.sees_only_predictions)
-        return replace(fitted, model=ending_in(fitted.model, last))
+    def _cut(self, fitted: _Fitted, core: Any, size: int) -> _Fitted:
+        """Return `fitted` with the first `size` members of the ensemble `core` inside."""
+        adapter, lean = fitted.parts.adapter, self.problem.scoring.sees_only_predictions
+        smaller = adapter.cut_lean(core, size) if lean else adapter.cut(core, size)
+        return self._guarded(replace(fitted, model=fitted.parts.around(smaller)))
 
     def _guarded(self, fitted: _Fitted) -> _Fitted:
         """A user's own scorer may change the model, so it gets a copy."""
-        if self.problem.scoring.sees_only_predictions:
-            return fitted
-        return replace(fitted, model=copy_if_possible(fitted.model))
+        safe = self.problem.scoring.sees_only_predictions
+        return fitted if safe else replace(fitted, model=copy_if_possible(fitted.model))
 
     def _smaller_sizes(self, fit: Fit) -> list[tuple[int, float]]:
         """List the other points' sizes, largest first, each with its share of the fit."""
         if len(fit.points) == 1:
             return []
         branch = self.problem.branches[fit.branch]
-        if fit.branch not in self._size_names:
-            self._size_names[fit.branch] = size_parameter(self.problem, branch)
-        name = self._size_names[fit.branch]
-        assert name is not None
+        # The points differ only in their size.
+        name = list(branch.dimensions)[np.argmax(np.not_equal(fit.points[0], fit.points[-1]))]
         top, *sizes = (int(branch.params(point)[name]) for point in reversed(fit.points))
         return [(size, size / top) for size in sizes]
 
@@ -127,7 +116,8 @@ class Evaluator:
         model = branch.build(fit.points[-1])
         train, test = self._rows(fit)
         rows, stop = train, train[:0]
-        if problem.patience is not None and can_stop(model):
+        whole = Unwrapped(model, problem.adapters)
+        if problem.patience is not None and whole.adapter.can_stop(whole.core):
             rows, stop = folds.set_aside(train, STOPPING_SHARE)
         columns = rows if get_tags(model).input_tags.pairwise else None
         fitted = _Fitted(model, branch.family, train, test, columns)
@@ -155,33 +145,33 @@ class Evaluator:
         else:
             learner, (X, y, loaded) = model, load()
 
-        last = final_step(learner)[1]
-        if problem.patience is not None and len(stop):
-
-            def score(booster: Any, rounds: int) -> float:
-                scored = self._guarded(self._cut(fitted, booster, rounds))
-                X = None if fitted.transformed is None else copy_if_possible(loaded["stop"])
-                # A metric may be undefined on so few rows, which leaves the choice to the loss.
-                with warnings.catch_warnings(action="ignore"):
-                    scores = self._metrics(scored, stop, X, strict=False)[0]
-                return scores.get(problem.scoring.refit, next(iter(scores.values())))
-
-            stop_params = problem.final_params_for(branch.family, model, stop)
-            stopping = Sample(copy_if_possible(loaded["stop"]), folds.target(stop), stop_params)
-            samples = fit_leading_steps(learner, Sample(X, y, params), stopping)
-            last, fitted.rounds = fit_until_stopped(last, *samples, problem.patience, score)
-            return self._cut(fitted, last, fitted.rounds)
-        if fitted.model is learner and self._may_be_lean(fit) and can_fit_lean(learner, X):
-            fitted.model = fit_lean(learner, X, y, params)
-        elif len(fit.points) > 1 and library_and_name(type(last))[0] == "lightgbm":
-            given = fit_leading_steps(learner, Sample(X, y, params), None)[0]
-            fit_lightgbm(last, given.X, given.y, given.params)
-        elif learner is model:
-            fit_model(model, X, y, params)
-        else:
+        if not ((lean := self._may_be_lean(fit)) or len(stop) or len(fit.points) > 1):
             # A pipeline hands on its `y` even if that is None.
-            learner.fit(X, y, **params)
-        return fitted
+            learner.fit(*((X,) if y is None and learner is model else (X, y)), **params)
+            return fitted
+        parts = fitted.parts = Unwrapped(learner, problem.adapters)
+        given = parts.fit_wrappers(Sample(X, y, params))
+        if len(stop):
+            stop_params = problem.final_params_for(branch.family, model, stop)
+            watched = Sample(copy_if_possible(loaded["stop"]), folds.target(stop), stop_params)
+            watched = parts.pass_on(watched)
+        if fitted.model is not learner:
+            # The leading steps came from the cache, already fitted.
+            parts.wrappers.insert(0, model)
+        if len(stop) and problem.patience:
+            X = None if fitted.transformed is None else loaded["stop"]
+            score = partial(self._score_stopping, fitted, stop, X)
+            core, fitted.rounds = fit_until_stopped(parts, given, watched, problem.patience, score)
+            return self._cut(fitted, core, fitted.rounds)
+        parts.core = (parts.adapter.fit_lean if lean else parts.adapter.fit)(parts.core, given)
+        return replace(fitted, model=parts.around(parts.core))
+
+    def _score_stopping(self, fitted: _Fitted, rows: Rows, X: Any, core: Any, size: int) -> float:
+        """Score a booster's first rounds on the stopping rows; NaN if that is undefined."""
+        smaller = self._cut(fitted, core, size)
+        with warnings.catch_warnings(action="ignore"):
+            scores, _ = self._metrics(smaller, rows, copy_if_possible(X), strict=False)
+        return scores.get(self.problem.scoring.refit, next(iter(scores.values())))
 
     def _may_be_lean(self, fit: Fit) -> bool:
         """Whether a branch ends in a plain ensemble, of which only predictions are wanted."""

@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.multiclass import type_of_target
 
 Rows = NDArray[np.intp]
-WEIGHTS = "sample_weight"
+Mask = NDArray[np.bool_]
 
 # Every class keeps this many rows in a sample, so that inner splits and metrics still work.
 MIN_PER_CLASS = 5
@@ -99,12 +99,12 @@ class Folds:
             for name, value in params.items()
         }
 
-    def sample(self, rows: Rows, size: int, per_class: int = MIN_PER_CLASS) -> NDArray[np.bool_]:
+    def sample(self, rows: Rows, size: int, per_class: int = MIN_PER_CLASS, seed: int = 0) -> Mask:
         """Mark about `size` of `rows`: the latest for time splits, else whole groups, else a
         share of each class.
         """
         chosen = np.zeros(len(rows), bool)
-        rng, classes = np.random.default_rng(0), self.classes[rows]
+        rng, classes = np.random.default_rng(seed), self.classes[rows]
         if self.follow_time:
             chosen[np.argsort(rows)[-size:]] = True
         elif self.groups is not None:
@@ -120,15 +120,15 @@ class Folds:
                 chosen[members[: max(round(size * len(members) / len(rows)), least)]] = True
         return chosen
 
-    def set_aside(self, rows: Rows, share: float) -> tuple[Rows, Rows]:
+    def set_aside(self, rows: Rows, share: float, seed: int = 0) -> tuple[Rows, Rows]:
         """Split off a `sample` of `rows`, leaving every class in the rest; it may be empty."""
-        kept = ~self.sample(rows, math.ceil(share * len(rows)), per_class=1)
+        kept = ~self.sample(rows, math.ceil(share * len(rows)), per_class=1, seed=seed)
         kept |= self._lacking(rows, kept)
         if self.follow_time:
             kept = rows <= rows[kept].max()
         return rows[kept], rows[~kept]
 
-    def _lacking(self, rows: Rows, marked: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    def _lacking(self, rows: Rows, marked: Mask) -> Mask:
         """Mark the first row, with its group, of each class that has no marked row."""
         classes, group = self.classes[rows], self._group_numbers[rows]
         labels, first = np.unique(classes, return_index=True)

@@ -1,12 +1,10 @@
 """Everything that a fit needs, checked once before the search starts."""
 
-from dataclasses import dataclass
-from inspect import Parameter, signature
+from dataclasses import dataclass, field
 from typing import Any
 
 from sklearn import get_config
 from sklearn.base import is_classifier
-from sklearn.compose import TransformedTargetRegressor
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 from sklearn.utils import get_tags, indexable
@@ -18,10 +16,13 @@ from sklearn.utils.metadata_routing import (
 )
 
 from banditune.automl.sharing import share_formats
-from banditune.fitting.early_stopping import VALIDATION_PARAMS, is_booster
-from banditune.fitting.folds import WEIGHTS, Folds, Rows, count_rows
+from banditune.estimators.adapter import WEIGHTS, Sample
+from banditune.estimators.registry import REGISTERED, Adapters
+from banditune.estimators.wrappers import Unwrapped
+from banditune.fitting.early_stopping import VALIDATION_PARAMS
+from banditune.fitting.folds import Folds, Rows, copy_if_possible, count_rows
 from banditune.fitting.scoring import Scoring
-from banditune.space.families import Branch, final_step, representative
+from banditune.space.families import Branch, representative, takes
 from banditune.warning import warn
 
 
@@ -30,7 +31,7 @@ class Problem:
     """The branches, the data with its splits, the scorer, and each family's metadata.
 
     `patience` is the search's ``early_stopping_rounds``. `given` holds the branches as they were
-    before `share_formats`.
+    before `share_formats`. `adapters` takes the user's registered ones along to the workers.
     """
 
     branches: list[Branch]
@@ -41,33 +42,36 @@ class Problem:
     routed: bool
     given: list[Branch]
     patience: int | None = None
+    adapters: Adapters = field(default_factory=REGISTERED.copy)
 
     def params_for(self, family: str, model: Any, rows: Rows | None = None) -> dict[str, Any]:
         """Return fresh fit parameters for `rows`, with plain weights sent to the final step."""
         params = self.folds.select(self.fit_params[family], rows)
         if WEIGHTS in params and not self.routed:
-            params[_weighed_step(model)[0] + WEIGHTS] = params.pop(WEIGHTS)
+            params[Unwrapped(model).fit_prefix + WEIGHTS] = params.pop(WEIGHTS)
         return params
 
     def final_params_for(self, family: str, model: Any, rows: Rows) -> dict[str, Any]:
         """Return those of `params_for` that reach the final step, under the names it knows."""
-        params = self.params_for(family, model, rows)
-        prefix, last = final_step(model)
+        params = {k: v for k, v in self.params_for(family, model, rows).items() if v is not None}
+        prefix = (parts := Unwrapped(model)).fit_prefix
         if not self.routed:
             return {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
-        requests = get_routing_for_object(last).fit.requests
+        # The outermost part that is no router asks for them.
+        routings = map(get_routing_for_object, [*parts.wrappers, parts.core])
+        requests = next(r for r in routings if not isinstance(r, MetadataRouter)).fit.requests
         keys = {name: name if alias is True else alias for name, alias in requests.items()}
         return {name: params[key] for name, key in keys.items() if key in params}
 
+    def fix_rounds(self, family: str, model: Any, rounds: int) -> None:
+        """Make an unfitted booster play exactly `rounds` when it is fitted on all rows."""
 
-def _weighed_step(model: Any) -> tuple[str, Any]:
-    """Return the prefix that takes weights to the step that learns from them, and that step."""
-    prefix, last = final_step(model)
-    if not isinstance(last, TransformedTargetRegressor):
-        return prefix, last
-    # It hands its fit parameters on as they are.
-    inner, last = _weighed_step(last.regressor)
-    return prefix + inner, last
+        def load() -> Sample:
+            X, y, spare = copy_if_possible((self.folds.X, self.folds.y, model))
+            return Unwrapped(spare).fit_wrappers(Sample(X, y, self.params_for(family, model)))
+
+        parts = Unwrapped(model, self.adapters)
+        parts.adapter.set_rounds(parts.core, rounds, load)
 
 
 def fit_model(model: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
@@ -138,10 +142,11 @@ def _check_stopping(branches: list[Branch], params: dict[str, Any]) -> None:
                 f"early_stopping_rounds takes its stopping rows from each training fold, so it "
                 f"cannot go with {name}. Drop one of the two."
             )
-    if not any(is_booster(variant) for branch in branches for variant in branch.variants()):
+    models = (Unwrapped(model) for branch in branches for model in branch.variants())
+    if not any(parts.adapter.can_stop(parts.core) for parts in models):
         warn(
-            "early_stopping_rounds has no effect: no family is, or is a pipeline that ends in, "
-            "a LightGBM, XGBoost or histogram boosting model."
+            "early_stopping_rounds has no effect: no family is, or wraps, a booster that can be "
+            "stopped, such as LightGBM, XGBoost, CatBoost or histogram boosting."
         )
 
 
@@ -153,11 +158,8 @@ def _check_weights(branches: list[Branch], weights: Any, X: Any) -> None:
         )
     for branch in branches:
         for variant in branch.variants():
-            last = _weighed_step(variant)[1]
-            if hasattr(last, "fit") and not any(
-                parameter.name == WEIGHTS or parameter.kind is Parameter.VAR_KEYWORD
-                for parameter in signature(last.fit).parameters.values()
-            ):
+            last = Unwrapped(variant).core
+            if hasattr(last, "fit") and not takes(last, WEIGHTS):
                 raise ValueError(
                     f"The family {branch.family!r} cannot take sample_weight: "
                     f"{type(last).__name__}.fit has no such argument. Drop it, or the weights."

@@ -1,68 +1,54 @@
-"""Decides whether a branch's ensemble is plain enough for one fit to score several sizes."""
+"""Decides whether one fit of a branch's ensemble can score several sizes."""
 
 from numbers import Integral
+from typing import Any
 
-from sklearn.pipeline import Pipeline
-
-from banditune.fitting.early_stopping import is_booster
-from banditune.fitting.ensembles import Ensemble, ensemble_of
-from banditune.fitting.folds import WEIGHTS
+from banditune.estimators.adapter import WEIGHTS
+from banditune.estimators.wrappers import Unwrapped
 from banditune.fitting.problem import Problem
 from banditune.space.dimensions import Choice, Dimension, Range
-from banditune.space.families import Branch, declared_parameters, final_step
-
-# Extra keywords could be aliases of the size or of the boosting type. These are known not to be.
-_HARMLESS_KEYWORDS = {
-    *("verbose", "verbosity", "deterministic", "force_col_wise", "force_row_wise", "num_threads"),
-    *("max_bin", "extra_trees", "path_smooth", "cat_smooth", "cat_l2", "is_unbalance", "seed"),
-    *("feature_fraction", "bagging_fraction", "bagging_freq", "lambda_l1", "lambda_l2"),
-    *("min_data_in_leaf", "min_gain_to_split", "scale_pos_weight", "metric"),
-}
+from banditune.space.families import Branch, declared_parameters
 
 
 def size_parameter(problem: Problem, branch: Branch) -> str | None:
     """Name the searched parameter, if any, whose smaller values can be read off one fit."""
-    if not (branch.dimensions and (ensemble := plain_ensemble(problem, branch))):
+    if not (branch.dimensions and (parts := plain_ensemble(problem, branch))):
         return None
-    name = final_step(branch.typical)[0] + ensemble.size
-    return name if _are_sizes(branch.dimensions.get(name)) else None
+    names = (parts.prefix + name for name in parts.adapter.size_names)
+    return next((name for name in names if _are_sizes(branch.dimensions.get(name))), None)
 
 
-def plain_ensemble(problem: Problem, branch: Branch) -> Ensemble | None:
-    """Return the ensemble that every arm ends in, if it simply adds member after member."""
-    if any(not name.endswith(WEIGHTS) for name in problem.fit_params[branch.family]):
+def plain_ensemble(problem: Problem, branch: Branch) -> Unwrapped | None:
+    """Return a branch's model, taken apart, if every arm simply adds member after member."""
+    parts = Unwrapped(branch.typical, problem.adapters)
+    adapter, prefix, dimensions = parts.adapter, parts.prefix, branch.dimensions.items()
+    outside = [name for name, d in dimensions if d.size > 1 and not name.startswith(prefix)]
+    if (
+        not (parts.exact and adapter.size_names)
+        or (problem.patience is not None and getattr(adapter, "stopping_argument", None))
+        or any(not name.endswith(WEIGHTS) for name in problem.fit_params[branch.family])
+        # A wrapper's callbacks would be called before the ensemble is fitted.
+        or any(getattr(model, "_skl_callbacks", None) for model in parts.wrappers)
+        # The space swaps the ensemble, or a part that holds it, for another.
+        or any(prefix.startswith(f"{name}__") or name.endswith("steps") for name in outside)
+    ):
         return None
-    prefix, last = final_step(model := branch.typical)
-    ensemble = ensemble_of(last)
-    if ensemble is None or (problem.patience is not None and is_booster(last)):
-        return None
-    while model is not last:
-        if type(model) is not Pipeline:
-            return None
-        model = model.steps[-1][1]
-    searched = {
-        n.removeprefix(prefix): d for n, d in branch.dimensions.items() if n.startswith(prefix)
-    }
-    swapped = any(
-        (prefix.startswith(f"{name}__") or name.endswith("steps")) and dimension.size > 1
-        for name, dimension in branch.dimensions.items()
-    )
-    params = last.get_params(deep=False)
-    declared = declared_parameters(last)
-    if swapped or (params.keys() | searched.keys()) - declared - _HARMLESS_KEYWORDS:
-        return None
-    for name, allowed in ensemble.requires.items():
-        values = getattr(searched[name], "values", [...]) if name in searched else [params[name]]
-        if any(value not in allowed for value in values):
-            return None
-    return ensemble
+    values = {name: [value] for name, value in parts.core.get_params(deep=False).items()}
+    values |= {n.removeprefix(prefix): _values(d) for n, d in dimensions if n.startswith(prefix)}
+    # An unknown keyword could be another spelling of the size, or change how members are added.
+    unknown = {name.partition("__")[0] for name in values} - declared_parameters(parts.core)
+    return parts if unknown <= set(adapter.keywords) and adapter.can_cut(values) else None
+
+
+def _values(dimension: Dimension | None) -> list[Any]:
+    """List a choice's values or a range's ends. An ellipsis stands for any value."""
+    if isinstance(dimension, Choice):
+        return list(dimension.values)
+    return [dimension.low, dimension.high] if isinstance(dimension, Range) else [...]
 
 
 def _are_sizes(dimension: Dimension | None) -> bool:
-    if isinstance(dimension, Choice):
-        values = dimension.values
-        valid = all(isinstance(value, Integral) and int(value) >= 1 for value in values)
-        return valid and len(set(values)) == len(values) > 1
-    return (
-        isinstance(dimension, Range) and dimension.integer and 1 <= dimension.low < dimension.high
-    )
+    if isinstance(dimension, Range):
+        return dimension.integer and 1 <= dimension.low < dimension.high
+    sizes = {int(value) for value in _values(dimension) if isinstance(value, Integral)}
+    return len(sizes) == len(_values(dimension)) > 1 and min(sizes) >= 1

@@ -1,7 +1,7 @@
 """From what the user gave to families and their branches, refusing what cannot work."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -13,17 +13,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from banditune.messages import suggest
-from banditune.space.builtin import auto_space
 from banditune.space.dimensions import Choice, Dimension, Point, Product, as_dimension, is_number
 from banditune.warning import warn
 
 AUTO = "auto"
-# A keyword this like a listed parameter is a typo. Real aliases, such as LightGBM's "max_leaves"
-# beside "num_leaves", stay below it.
+# A keyword that is this similar to a declared parameter is a typo. Real aliases, such as
+# "max_leaves" beside "num_leaves", are less similar.
 TYPO_LIKENESS = 0.88
 
 # A name, an estimator and a space, as given.
 _Family = tuple[str | None, Any, Any]
+_Spaces = Callable[[Any], Mapping[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,15 +120,17 @@ def _is_pair(entry: Any) -> bool:
     )
 
 
-def read_branches(estimators: Any, param_distributions: Any = None) -> list[Branch]:
-    """Turn any form of `estimators` into branches, in the order given."""
+def read_branches(
+    estimators: Any, param_distributions: Any = None, auto_space: _Spaces = lambda estimator: {}
+) -> list[Branch]:
+    """Turn any form of `estimators` into branches, in order. `auto_space` serves ``"auto"``."""
     families = list_families(estimators)
     if not families:
         raise ValueError("estimators is empty. Pass at least one estimator.")
     for _, estimator, _ in families:
         _check_estimator(estimator)
     if isinstance(param_distributions, str):
-        families = _with_built_in_spaces(families, param_distributions)
+        families = _with_built_in_spaces(families, param_distributions, auto_space)
     elif param_distributions is not None:
         name, estimator, space = families[0]
         if len(families) > 1 or space is not None:
@@ -146,13 +148,13 @@ def read_branches(estimators: Any, param_distributions: Any = None) -> list[Bran
     return branches
 
 
-def _with_built_in_spaces(families: list[_Family], given: str) -> list[_Family]:
+def _with_built_in_spaces(families: list[_Family], given: str, auto: _Spaces) -> list[_Family]:
     if given != AUTO:
         raise ValueError(
             f"param_distributions must be a dict, a list of dicts or {AUTO!r}, got {given!r}."
         )
     filled = [
-        (name, estimator, auto_space(estimator) if space is None else space)
+        (name, estimator, auto(estimator) if space is None else space)
         for name, estimator, space in families
     ]
     if not any(space for _, _, space in filled):
@@ -229,22 +231,22 @@ def _check_names(branch: Branch) -> None:
     variants = list(branch.variants()) or [branch.estimator]
     known = sorted({name for variant in variants for name in variant.get_params()})
     for name, dimension in branch.dimensions.items():
-        if name in known or any(_takes_keyword(v, name, dimension.example()) for v in variants):
+        if name in known or None in (meant := list(_misspelt(variants, name, dimension))):
             continue
-        nested = [full for full in known if full.endswith(f"__{name}")]
+        nested = [full for full in known if full.endswith(f"__{name}")] + meant
         hint = f"Did you mean {nested[0]!r}?" if nested else suggest(name, known)
         raise ValueError(f"Invalid parameter {name!r} for {branch.family}. {hint}")
 
 
-def _takes_keyword(estimator: Any, name: str, value: Any) -> bool:
-    """Some estimators accept any keyword and pass it on, so only its spelling shows a typo."""
-    try:
-        configure(estimator, {name: value})
-    except (AttributeError, TypeError, ValueError):
-        return False
-    prefix, _, keyword = name.rpartition("__")
-    declared = declared_parameters(estimator.get_params().get(prefix) if prefix else estimator)
-    return keyword in declared or not get_close_matches(keyword, declared, cutoff=TYPO_LIKENESS)
+def _misspelt(variants: list[Any], name: str, dimension: Dimension) -> Iterator[str | None]:
+    """For each variant that passes any keyword on, yield the name that `name` misspells or None."""
+    prefix, joint, keyword = name.rpartition("__")
+    for model in variants:
+        with suppress(AttributeError, TypeError, ValueError):
+            configure(model, {name: dimension.example()})
+            declared = declared_parameters(model.get_params().get(prefix) if prefix else model)
+            close = get_close_matches(keyword, declared, cutoff=TYPO_LIKENESS)
+            yield prefix + joint + close[0] if close and keyword not in declared else None
 
 
 def declared_parameters(estimator: Any) -> set[str]:
@@ -253,6 +255,12 @@ def declared_parameters(estimator: Any) -> set[str]:
     return {
         name for init in filter(isfunction, constructors) for name in signature(init).parameters
     }
+
+
+def takes(estimator: Any, argument: str) -> bool:
+    """Whether an estimator's `fit` accepts a keyword."""
+    given = signature(estimator.fit).parameters.values()
+    return any(each.name == argument or each.kind is each.VAR_KEYWORD for each in given)
 
 
 def _check_one_task(branches: list[Branch]) -> None:

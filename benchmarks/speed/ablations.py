@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 import numpy as np
 
+from banditune.estimators import Adapter
 from banditune.fitting.evaluation import Evaluator
 
 
@@ -15,11 +16,11 @@ def _blind(self, evidence, seen, new):
 
 
 PARTS = {
-    "starts": patch("banditune.space.hints.knowledge_of", lambda estimator: None),
+    "starts": patch("banditune.estimators.hints.find", lambda estimator: (Adapter(), False)),
     "sizes": patch("banditune.session.size_parameter", lambda problem, branch: None),
     "prefixes": patch("banditune.session.Evaluator", partial(Evaluator, share=False)),
     "lean": patch("banditune.session.Evaluator", partial(Evaluator, lean=False)),
-    "care": patch("banditune.space.hints.FEW_ROWS", 0),
+    "care": patch("banditune.estimators.hints.FEW_ROWS", 0),
     "model": patch("banditune.scheduling.proposals.Proposer._promise", _blind),
     "cost": patch("banditune.scheduling.proposals.Proposer._thrift", 0),
     "rotation": patch("banditune.scheduling.proposals.ROTATE_AFTER", math.inf),

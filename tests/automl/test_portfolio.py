@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 from banditune import BanditSearchCV, portfolio
 from banditune.automl.encoding import TableEncoder
-from banditune.space.builtin import auto_space
+from banditune.estimators import auto_space
 
 N = 240
 

@@ -133,3 +133,10 @@ def test_lightgbm_rounds_that_add_no_tree(own_scorer, piped):
     model = LGBMRegressor(n_estimators=12, random_state=0, **fixed)
     assert 1 < model.fit(X[30:], TARGETS["regression"][30:]).booster_.num_trees() < 12
     check("lightgbm", "regression", params, own_scorer, piped, False)
+
+
+@pytest.mark.filterwarnings("ignore:X does not have valid feature names")
+def test_lightgbm_sampling_by_gradient():
+    check(
+        "lightgbm", "binary", {"boosting_type": "goss", "learning_rate": 0.3}, False, False, False
+    )

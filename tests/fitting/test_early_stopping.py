@@ -8,6 +8,7 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
 from sklearn import config_context
 from sklearn.base import clone, is_classifier
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_classification
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
@@ -25,6 +26,7 @@ from tests.search.fakes import Log, Spy, pulls, search
 pytestmark = [
     pytest.mark.filterwarnings("error"),
     pytest.mark.filterwarnings("ignore:X does not have valid feature names"),
+    pytest.mark.filterwarnings("ignore:.*(XGBRF|gblinear).* is deprecated"),
 ]
 
 N, PATIENCE, LIMIT = 240, 3, 40
@@ -124,6 +126,19 @@ def test_every_kind_of_pipeline_transforms_the_stopping_rows(name):
         routed = make_pipeline(scale, clone(model).set_fit_request(sample_weight="w"))
         scoring = get_scorer("r2").set_score_request(sample_weight="w")
         assert outcome(run(routed, X * 9 + 50, params={"w": weights}, scoring=scoring)) == expected
+
+
+@pytest.mark.parametrize("routed", [False, True])
+def test_weights_reach_the_stopping_rows_inside_wrappers(routed):
+    params, scoring = {"sample_weight": weights}, get_scorer("r2")
+    expected = outcome(run(MODELS["xgboost"], params=params))
+    with config_context(enable_metadata_routing=routed):
+        model = clone(MODELS["xgboost"])
+        if routed:
+            model.set_fit_request(sample_weight=True)
+            scoring.set_score_request(sample_weight=True)
+        wrapped = make_pipeline(None, TransformedTargetRegressor(make_pipeline(None, model)))
+        assert outcome(run(wrapped, params=params, scoring=scoring)) == expected
 
 
 def fitted_rows(cv, y=target, model=MODELS["lightgbm"], **params):
@@ -227,7 +242,6 @@ def test_a_users_lightgbm_callbacks_still_run():
     assert rounds[:3] == [0, 1, 2]
 
 
-@pytest.mark.filterwarnings("ignore:.*(XGBRF|gblinear).* is deprecated")
 @pytest.mark.parametrize(
     "other",
     [

@@ -14,6 +14,7 @@ LAYERS = [
     {"arrays", "installed", "messages", "warning"},
     {"beliefs"},
     {"policies", "space", "workers"},
+    {"estimators"},
     {"ab_testing", "automl", "scheduling", "testbeds"},
     {"bandit", "fitting", "journal", "results", "simulation"},
     {"callbacks", "delegation", "notices", "progress", "reports"},
@@ -47,7 +48,10 @@ def test_no_module_imports_from_a_later_layer():
     [
         ("banditune.bandit", ["sklearn"]),
         ("banditune.scheduling.planner", ["sklearn"]),
-        ("banditune.search", ["optuna", "matplotlib", "banditune.automl.tables"]),
+        (
+            "banditune.search",
+            ["optuna", "lightgbm", "xgboost", "catboost", "matplotlib", "banditune.automl.tables"],
+        ),
     ],
 )
 def test_heavy_libraries_are_loaded_only_when_needed(module, unwanted):

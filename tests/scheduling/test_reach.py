@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+from banditune.estimators import Shape
+from banditune.estimators.hints import find_hints
 from banditune.policies import Thompson
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.ledger import Ledger
@@ -11,8 +13,6 @@ from banditune.scheduling.loop import Loop
 from banditune.scheduling.planner import Planner
 from banditune.space.dimensions import Range
 from banditune.space.families import read_branches
-from banditune.space.hints import find_hints
-from banditune.space.known import Shape
 from banditune.space.region import Hints, Region
 from tests.scheduling.test_deadlines import SimulatedWorkers
 

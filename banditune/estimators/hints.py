@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
+from banditune.estimators.adapter import Shape
+from banditune.estimators.registry import find
 from banditune.space.dimensions import Choice, Dimension, Point, is_number
 from banditune.space.families import Branch
-from banditune.space.known import Shape, knowledge_of
 from banditune.space.region import Hints
 
-# Of a training fold.
+# With fewer rows than this in a training fold, the best of many arms is largely the luckiest.
 FEW_ROWS = 5000
+_WIDTHS = tuple | list | int
 
 
 def find_hints(branch: Branch, shape: Shape) -> Hints:
@@ -21,24 +23,18 @@ def find_hints(branch: Branch, shape: Shape) -> Hints:
     configured = model.get_params()
     wishes: list[dict[str, Any]] = [{}]
     powers, boosting, rate_axis = {}, False, None
-    for axis, name in enumerate(branch.dimensions):
+    for axis, (name, dimension) in enumerate(branch.dimensions.items()):
         owner, _, leaf = name.rpartition("__")
-        knowledge = knowledge_of(configured.get(owner) if owner else model)
-        if knowledge is None:
-            continue
-        for index, start in enumerate(knowledge.starts(shape)):
+        adapter = find(configured.get(owner) if owner else model)[0]
+        for index, start in enumerate(adapter.starts(shape)):
             if index == len(wishes):
                 wishes.append({})
             if leaf in start:
                 wishes[index][name] = start[leaf]
-        if leaf in knowledge.cost_powers and branch.dimensions[name].ordered:
-            powers[axis] = knowledge.cost_powers[leaf]
-        boosting |= knowledge.is_boosting
-        if (
-            knowledge.is_boosting
-            and leaf == "learning_rate"
-            and _is_positive(branch.dimensions[name])
-        ):
+        if leaf in adapter.cost_powers and dimension.ordered:
+            powers[axis] = adapter.cost_powers[leaf]
+        boosting |= adapter.is_boosting
+        if adapter.is_boosting and leaf == "learning_rate" and _is_positive(dimension):
             rate_axis = axis
     starts = [_point(branch, wishes[0] | wish, configured) for wish in wishes]
     trusted, few_rows = bool(wishes[0]), shape.rows < FEW_ROWS
@@ -53,23 +49,18 @@ def _is_positive(dimension: Dimension) -> bool:
 def _point(branch: Branch, wish: dict[str, Any], configured: dict[str, Any]) -> Point:
     codes = []
     for name, dimension in branch.dimensions.items():
-        guesses = (
-            _code(dimension, source[name]) for source in (wish, configured) if name in source
-        )
+        guesses = (_code(dimension, given[name]) for given in (wish, configured) if name in given)
         middle = float(dimension.code_at(np.array([0.5 if dimension.ordered else 0.0]))[0])
         codes.append(next((code for code in guesses if code is not None), middle))
     return tuple(codes)
 
 
 def _code(dimension: Dimension, value: Any) -> float | None:
-    code = dimension.nearest(value)
-    if code is None and value is None and dimension.ordered:
+    if (code := dimension.nearest(value)) is None and value is None and dimension.ordered:
         # None means no limit, and the largest limit is most like it.
         return float(dimension.code_at(np.array([1.0]))[0])
     if code is None and isinstance(value, tuple) and isinstance(dimension, Choice):
-        # Layer widths: take those whose sum is nearest.
-        widths = [
-            np.sum(v) if isinstance(v, tuple | list | int) else None for v in dimension.values
-        ]
+        # A tuple holds layer widths, so take the choice whose total width is nearest.
+        widths = [np.sum(v) if isinstance(v, _WIDTHS) else None for v in dimension.values]
         return Choice(widths).nearest(sum(value)) if all(map(is_number, value)) else None
     return code

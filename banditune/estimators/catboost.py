@@ -1,0 +1,190 @@
+"""CatBoost.
+
+Three of its defaults depend on the number of rounds: the learning rate, and, below `FEW_ROUNDS`,
+``leaf_estimation_iterations`` and ``max_ctr_complexity``. Sizes are shared only where none of them
+differs between the sizes, and early stopping first fixes them at their values for the limit.
+"""
+
+from collections.abc import Callable
+from copy import copy
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.utils.class_weight import compute_sample_weight
+
+from banditune.estimators.adapter import (
+    WEIGHTS,
+    Params,
+    Sample,
+    Shape,
+    Values,
+    all_among,
+    as_range,
+    only_listed,
+)
+from banditune.estimators.boosting import Booster, setting
+
+FEW_ROUNDS = 200
+# CatBoost refuses two spellings of one parameter.
+ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
+RATE, DEPTH = ("learning_rate", "eta"), ("depth", "max_depth")
+PENALTY, COLUMNS = ("l2_leaf_reg", "reg_lambda"), ("rsm", "colsample_bylevel")
+STEPS, COMBINATIONS = "leaf_estimation_iterations", "max_ctr_complexity"
+OWN_STOPPING = (
+    *("early_stopping_rounds", "od_wait", "od_pval", "od_type"),
+    *("use_best_model", "eval_fraction"),
+)
+# Each of these makes every round shrink the trees before it.
+SHRINKING = (
+    *("model_shrink_rate", "monotone_constraints"),
+    *("langevin", "posterior_sampling", "diffusion_temperature"),
+)
+
+
+class CatBoost(Booster):
+    cost_powers = (
+        dict.fromkeys(ROUNDS, 0.9) | dict.fromkeys(DEPTH, 1.5) | dict.fromkeys(COLUMNS, 0.5)
+    )
+    size_names = ROUNDS
+    # It can cut only symmetric trees.
+    requires: Values = dict.fromkeys(SHRINKING, (None, 0)) | {
+        "grow_policy": (None, "SymmetricTree")
+    }
+    stopping_argument = "eval_set"
+
+    def space(self, model: Any) -> Params:
+        ranges: dict[tuple[str, ...], Any] = {
+            ROUNDS: (10, 2000),
+            RATE: (0.01, 0.5),
+            DEPTH: (2, 10),
+            PENALTY: (0.1, 100),
+        }
+        if setting(model, "task_type") != "GPU":
+            ranges[COLUMNS] = (0.1, 1)
+        given = model.get_params()
+        space = {
+            next((name for name in names if name in given), names[0]): as_range(ends)
+            for names, ends in ranges.items()
+        }
+        # With these set, one fit can score every size.
+        if STEPS not in given:
+            space[STEPS] = [1]
+        if "cat_features" in given and COMBINATIONS not in given:
+            space[COMBINATIONS] = [1, 4]
+        return space
+
+    def starts(self, shape: Shape) -> list[Params]:
+        """Return a middling setting, then one for noisy data and one for clean data."""
+        depth = 6 if shape.rows > 2000 else 5
+        columns = min(max(3.3 * shape.columns**-0.5, 0.2), 0.8)
+        rounds = 150 if shape.classes else 250
+        groups = ROUNDS, RATE, DEPTH, PENALTY, COLUMNS
+        return [
+            {name: value for names, value in zip(groups, start, strict=True) for name in names}
+            for start in [
+                (rounds, 0.12, depth, 3.0, columns),
+                (rounds, 0.08, depth - 2, 10.0, columns),
+                (rounds, 0.12, depth + 2, 1.0, columns),
+            ]
+        ]
+
+    def can_cut(self, values: Values) -> bool:
+        def is_set(*names: str) -> bool:
+            return any(None not in values.get(name, [None]) for name in names)
+
+        sizes = [size for name in ROUNDS for size in values.get(name, ())]
+        same_side = len({isinstance(size, Real) and size < FEW_ROUNDS for size in sizes}) == 1
+        # Squared error takes one step a leaf however many rounds there are.
+        squared = set(map(str, values.get("objective", values.get("loss_function", ())))) == {
+            "RMSE"
+        }
+        combinations = is_set(COMBINATIONS) or "cat_features" not in values
+        unset = dict.fromkeys(OWN_STOPPING, (None, False)) | {"task_type": (None, "CPU")}
+        return (
+            super().can_cut(values)
+            and all_among(values, unset)
+            and is_set(*RATE)
+            and (same_side or ((squared or is_set(STEPS)) and combinations))
+        )
+
+    def cut(self, model: Any, size: int) -> Any:
+        smaller = self.cut_lean(model, size)
+        # A fitted model refuses `set_params`, and keeps the importances of all its trees.
+        smaller._init_params.update(only_listed(model, dict.fromkeys(ROUNDS, size)))
+        smaller.get_feature_importance(type="PredictionValuesChange")
+        return smaller
+
+    def cut_lean(self, model: Any, size: int) -> Any:
+        (smaller := copy(model)).shrink(min(size, model.tree_count_))
+        return smaller
+
+    def rounds(self, model: Any) -> int:
+        return int(setting(model, *ROUNDS) or 1000)
+
+    def set_rounds(self, model: Any, rounds: int, load: Callable[[], Sample]) -> None:
+        limit = self.rounds(model)
+        _unset(model, *OWN_STOPPING)
+        if not (setting(model, *RATE) and setting(model, STEPS)):
+            # These also depend on the rows and the loss, so a fit of one round has to tell.
+            train = load()
+            first = copy(model).fit(train.X, train.y, **train.params | {"callbacks": [_Halt()]})
+            model.set_params(**{STEPS: first.get_all_params()[STEPS]})
+            if not setting(model, *RATE):
+                model.set_params(learning_rate=first.learning_rate_)
+        if setting(model, COMBINATIONS) is None:
+            model.set_params(**{COMBINATIONS: 1 if limit < FEW_ROUNDS else 4})
+        super().set_rounds(model, rounds, load)
+
+    def fit_until_stopped(self, model: Any, train: Sample, stop: Sample, patience: int) -> Any:
+        from catboost import Pool
+
+        given = model.get_params() | train.params
+        kinds = {n: given.get(n) for n in ("cat_features", "text_features", "embedding_features")}
+        weights, baseline = stop.params.get(WEIGHTS), stop.params.get("baseline")
+        if weights is not None and np.size(stop.y) == len(stop.y):
+            # They include the class weights, which CatBoost applies to these rows by itself.
+            y = np.concatenate([np.ravel(stop.y), np.ravel(train.y)])
+            by_class = self.class_weights(model, y)[: len(stop.y)]
+            weights = np.asarray(weights) / np.where(by_class, by_class, 1)
+        rows = Pool(stop.X, stop.y, weight=weights, baseline=baseline, **kinds)
+        if isinstance(setting(model, "loss_function", "objective"), str | None):
+            _unset(model, "eval_metric", "metric_period")
+        stopping = {"eval_set": rows, "early_stopping_rounds": patience, "use_best_model": False}
+        model.fit(train.X, train.y, **train.params | stopping)
+        return model.best_iteration_ + 1, model.tree_count_
+
+    def class_weights(self, model: Any, y: np.ndarray) -> np.ndarray:
+        classes, numbers = np.unique(y, return_inverse=True)
+        if str(setting(model, "auto_class_weights")) != "None":
+            return compute_sample_weight("balanced", y)
+        weights = model.get_params().get("class_weights")
+        if isinstance(weights, dict):
+            return compute_sample_weight(weights, y)
+        if weights is not None and len(weights) == len(classes):
+            return np.asarray(weights)[numbers]
+        return np.where(numbers == 1, setting(model, "scale_pos_weight") or 1, 1)
+
+
+def _unset(model: Any, *names: str) -> None:
+    # `set_params` cannot remove a parameter, and CatBoost refuses None as a value.
+    for name in names:
+        model._init_params.pop(name, None)
+    model.set_params()
+
+
+class _Halt:
+    """A callback that ends a fit after its first round."""
+
+    def after_iteration(self, info: Any) -> bool:
+        return False
+
+
+ADAPTERS = {"catboost.CatBoost*": CatBoost()}
+
+
+def portfolio_models(make: Any, regression: bool) -> Params:
+    # Its own `score` takes no weights, and it predicts classes as a column. A wrapper mends both.
+    model = make("catboost.CatBoost", numbered=True, verbose=False, allow_writing_files=False)
+    return {"catboost": TransformedTargetRegressor(model) if regression else model}

@@ -1,0 +1,169 @@
+"""LightGBM."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.utils.class_weight import compute_sample_weight
+from sklearn.utils.metaestimators import available_if
+
+from banditune.estimators.adapter import WEIGHTS, Params, Sample, copy_with, only_listed
+from banditune.estimators.boosting import RATE, ROUNDS, Booster, setting
+
+
+class LightGBM(Booster):
+    size_names = (
+        *("n_estimators", "num_iterations", "num_iteration", "n_iter", "max_iter", "nrounds"),
+        *("num_tree", "num_trees", "num_round", "num_rounds", "num_boost_round"),
+    )
+    requires = dict.fromkeys(("boosting_type", "boosting", "boost"), ("gbdt", "gbrt", "goss"))
+    keywords = (
+        *("verbose", "verbosity", "deterministic", "force_col_wise", "force_row_wise", "seed"),
+        *("max_bin", "extra_trees", "path_smooth", "cat_smooth", "cat_l2", "is_unbalance"),
+        *("feature_fraction", "bagging_fraction", "bagging_freq", "lambda_l1", "lambda_l2"),
+        *("min_data_in_leaf", "min_gain_to_split", "scale_pos_weight", "metric", "num_threads"),
+    )
+    own_stopping = dict.fromkeys(
+        ("early_stopping_round", "early_stopping_rounds", "early_stopping", "n_iter_no_change"), 0
+    )
+    stopping_argument = "callbacks"
+    ranges = {"n_estimators": ROUNDS, "learning_rate": RATE, "reg_lambda": (1e-3, 100)}
+    ranges |= {"num_leaves": (3, 256), "min_child_samples": (2, 200), "colsample_bytree": (0.1, 1)}
+
+    def fit(self, model: Any, train: Sample, *callbacks: Any) -> Any:
+        def count(progress: Any) -> None:
+            # A round that finds no split adds no tree, so rounds and trees can differ in number.
+            counts.append(progress.model.current_iteration())
+
+        counts: list[int] = []
+        callbacks = (count, *(train.params.get("callbacks") or ()), *callbacks)
+        model.fit(train.X, train.y, **train.params | {"callbacks": list(callbacks)})
+        model.tree_counts_ = counts
+        return model
+
+    def cut(self, model: Any, size: int) -> Any:
+        text = model.booster_.model_to_string(num_iteration=model.tree_counts_[size - 1])
+        smaller = copy_with(model, _Booster=type(model.booster_)(model_str=text))
+        return smaller.set_params(n_estimators=size)
+
+    def cut_lean(self, model: Any, size: int) -> Any:
+        model.booster_.best_iteration = model.tree_counts_[size - 1]
+        return model
+
+    def fit_lean(self, model: Any, train: Sample) -> Any:
+        """Skip the end of a fit, which writes all trees out as text and parses them again.
+
+        That takes a fifth of a small fit. LightGBM's own `fit` still plays the first round, so
+        the booster is set up as usual and grows the same trees.
+        """
+        X, classifies = train.X, is_classifier(model)
+        # Only for these does the model's `predict` hand rows and results on unchanged.
+        is_array = type(X) is np.ndarray and X.dtype.kind in "fiu"
+        is_frame = type(X).__module__.startswith("pandas")
+        usual = not classifies or model.objective in (None, "binary", "multiclass")
+        if callable(model.objective) or not (usual and (is_array or is_frame)):
+            return self.fit(model, train)
+        trees = _Classifier(model, np.unique(train.y)) if classifies else _Regressor(model)
+
+        def take_over(progress: Any) -> None:
+            trees.booster_ = progress.model
+            raise _Started
+
+        with suppress(_Started):
+            self.fit(model, train, take_over)
+        trees.tree_counts_ = [trees.booster_.current_iteration()]
+        for _ in range(1, model.n_estimators):
+            trees.booster_.update()
+            trees.tree_counts_.append(trees.booster_.current_iteration())
+        return trees
+
+    def fit_until_stopped(self, model: Any, train: Sample, stop: Sample, patience: int) -> Any:
+        import lightgbm
+
+        # LightGBM converts a list of training rows, but not one of stopping rows.
+        X, y = np.asarray(stop.X, float) if isinstance(stop.X, list) else stop.X, np.ravel(stop.y)
+        if is_classifier(model):
+            y = np.searchsorted(np.unique(np.ravel(train.y)), y)
+        if not callable(model.objective):
+            metrics = dict.fromkeys(("metric", "metrics", "metric_types"))
+            model.set_params(**only_listed(model, metrics))
+            train = Sample(train.X, train.y, train.params | {"eval_metric": None})
+        losses: list[float] = []
+
+        def add_rows(progress: Any) -> None:
+            # The arguments of `fit` for these rows differ between versions, and this does not.
+            if not losses:
+                booster, weights = progress.model, stop.params.get(WEIGHTS)
+                per_row = {"weight": weights, "init_score": stop.params.get("init_score")}
+                rows = booster.train_set.create_valid(X, y, params=progress.params, **per_row)
+                booster.add_valid(rows, "stop")
+
+        def watch(progress: Any) -> None:
+            # LightGBM's own callback would drop the rounds after the best.
+            results = progress.evaluation_result_list
+            value, higher_is_better = results[0][2:4]
+            losses.append(-value if higher_is_better else value)
+            if len(losses) - 1 - np.argmin(losses) >= patience:
+                raise lightgbm.EarlyStopException(progress.iteration, results)
+
+        vars(add_rows)["before_iteration"] = True
+        self.fit(model, train, add_rows, watch)
+        return int(np.argmin(losses)) + 1, len(losses)
+
+    def class_weights(self, model: Any, y: np.ndarray) -> np.ndarray:
+        weights, classes = compute_sample_weight(model.class_weight, y), np.unique(y)
+        objective = model.objective or (is_classifier(model) and len(classes) == 2 and "binary")
+        unbalanced = str(setting(model, "is_unbalance", "unbalance", "unbalanced_sets")).lower()
+        one_against_rest = objective in ("binary", "multiclassova", "multiclass_ova", "ova", "ovr")
+        if one_against_rest and unbalanced in ("true", "+"):
+            weights *= compute_sample_weight("balanced", y)
+        if objective == "binary":
+            weights[y == classes[-1]] *= float(setting(model, "scale_pos_weight") or 1)
+            if setting(model, "bagging_freq", "subsample_freq"):
+                weights[y == classes[-1]] *= float(setting(model, "pos_bagging_fraction") or 1)
+                weights[y != classes[-1]] *= float(setting(model, "neg_bagging_fraction") or 1)
+        return weights
+
+
+class _Started(Exception):
+    """Leaves LightGBM's `fit` once the booster has been set up."""
+
+
+class _Trees(BaseEstimator):
+    """The result of a lean fit, which predicts as `model` would after a whole one."""
+
+    booster_: Any
+    tree_counts_: list[int]
+    # Wrappers ask that this exists.
+    fit = None
+
+    def __init__(self, model: Any, classes_: Any = None) -> None:
+        self.model, self.classes_ = model, classes_
+
+    def predict(self, X: Any, **options: Any) -> Any:
+        return self.booster_.predict(X, num_threads=self.booster_.params["num_threads"], **options)
+
+
+class _Regressor(RegressorMixin, _Trees):
+    """Its predictions are the booster's."""
+
+
+class _Classifier(ClassifierMixin, _Trees):
+    def predict(self, X: Any, **options: Any) -> Any:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def predict_proba(self, X: Any) -> Any:
+        chances = super().predict(X)
+        return chances if chances.ndim == 2 else np.column_stack([1 - chances, chances])
+
+    @available_if(lambda self: hasattr(self.model, "decision_function"))
+    def decision_function(self, X: Any) -> Any:
+        return super().predict(X, raw_score=True)
+
+
+ADAPTERS = {"lightgbm.LGBM*": LightGBM()}
+
+
+def portfolio_models(make: Any, regression: bool) -> Params:
+    return {"lightgbm": make("lightgbm.LGBM", n_jobs=0, verbose=-1)}

@@ -1,0 +1,83 @@
+"""scikit-learn's forests and boosters."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.class_weight import compute_sample_weight
+
+from banditune.estimators.adapter import WEIGHTS, Adapter, Params, Sample, Shape, copy_with
+from banditune.estimators.boosting import RATE, ROUNDS, TREE_COSTS, Booster
+
+
+class Forest(Adapter):
+    cost_powers = TREE_COSTS
+    size_names: tuple[str, ...] = ("n_estimators",)
+    requires = {"oob_score": (False,)}
+    ranges = {"n_estimators": (30, 500), "max_features": (0.05, 1), "min_samples_leaf": (1, 100)}
+
+    def starts(self, shape: Shape) -> list[Params]:
+        unlimited = {"max_depth": None, "max_leaf_nodes": None, "min_samples_split": 2}
+        common = unlimited | {"n_estimators": 40, "max_samples": 0.8, "ccp_alpha": 0.0}
+        leaf_rows = 1 + round(7 * shape.plenty) if shape.classes else 1
+        return [
+            common | {"max_features": 0.35, "min_samples_leaf": 3},
+            common | {"max_features": 0.6, "min_samples_leaf": leaf_rows},
+        ]
+
+    def cut(self, model: Any, size: int) -> Any:
+        return copy_with(model, n_estimators=size, estimators_=model.estimators_[:size])
+
+
+class GradientBoosting(Booster):
+    ranges = {"n_estimators": ROUNDS, "learning_rate": RATE, "subsample": (0.5, 1, "linear")}
+    ranges |= {"max_depth": (1, 10), "min_samples_leaf": (1, 100), "max_features": (0.1, 1)}
+
+    def cut(self, model: Any, size: int) -> Any:
+        names = ("estimators_", "train_score_", "oob_improvement_", "oob_scores_")
+        smaller = copy_with(model, **{n: v[:size] for n, v in vars(model).items() if n in names})
+        smaller.n_estimators, smaller.n_estimators_ = size, len(smaller.estimators_)
+        if hasattr(model, "oob_scores_"):
+            smaller.oob_score_ = smaller.oob_scores_[-1]
+        return smaller
+
+
+class HistGradientBoosting(Booster):
+    size_names = ("max_iter",)
+    own_stopping = {"early_stopping": False}
+    stopping_argument = "X_val"
+    ranges = {"max_iter": ROUNDS, "learning_rate": RATE, "l2_regularization": (1e-3, 100)}
+    ranges |= {"max_leaf_nodes": (3, 256), "min_samples_leaf": (2, 200), "max_features": (0.1, 1)}
+
+    def cut(self, model: Any, size: int) -> Any:
+        # The public `staged_*` methods give predictions, but a scorer needs a model.
+        scores = {n: getattr(model, n)[: size + 1] for n in ("train_score_", "validation_score_")}
+        return copy_with(model, max_iter=size, _predictors=model._predictors[:size], **scores)
+
+    def fit_until_stopped(self, model: Any, train: Sample, stop: Sample, patience: int) -> Any:
+        model.set_params(early_stopping=True, n_iter_no_change=patience, scoring="loss")
+        rows = {"X_val": stop.X, "y_val": stop.y, "sample_weight_val": stop.params.get(WEIGHTS)}
+        model.fit(train.X, train.y, **train.params, **rows)
+        # The first score is that of no trees.
+        return int(np.argmax(model.validation_score_[1:])) + 1, model.n_iter_
+
+    def class_weights(self, model: Any, y: np.ndarray) -> np.ndarray:
+        # It reads the keys of `class_weight` as class numbers, not as labels.
+        numbers = np.unique(y, return_inverse=True)[1]
+        return compute_sample_weight(getattr(model, "class_weight", None), numbers)
+
+
+ADAPTERS = {
+    "sklearn.RandomForest*": Forest(),
+    "sklearn.ExtraTrees*": Forest(),
+    "sklearn.GradientBoosting*": GradientBoosting(),
+    "sklearn.HistGradientBoosting*": HistGradientBoosting(),
+}
+
+
+def portfolio_models(make: Any, regression: bool) -> Params:
+    return {
+        # The search finds the number of rounds, so no rows need be held out to stop on.
+        "boosting": make("sklearn.ensemble.HistGradientBoosting", early_stopping=False),
+        "forest": make("sklearn.ensemble.RandomForest"),
+        "extra_trees": make("sklearn.ensemble.ExtraTrees"),
+    }

@@ -1,0 +1,52 @@
+"""XGBoost."""
+
+from typing import Any
+
+import numpy as np
+
+from banditune.estimators.adapter import WEIGHTS, Params, Sample, Values, all_among, copy_with
+from banditune.estimators.boosting import RATE, ROUNDS, Booster
+from banditune.estimators.sklearn_ensembles import Forest
+
+
+class XGBoost(Booster):
+    requires = {"booster": (None, "gbtree"), "rate_drop": (None, 0), "one_drop": (None, 0)}
+    keywords = ("seed", "eta", "alpha", "lambda", "nthread", "verbose")
+    own_stopping = {"early_stopping_rounds": None}
+    stopping_argument = "eval_set"
+    ranges = {"n_estimators": ROUNDS, "learning_rate": RATE, "subsample": (0.5, 1, "linear")}
+    ranges |= {"max_depth": (2, 12), "min_child_weight": (0.01, 100)}
+    ranges |= {"colsample_bytree": (0.1, 1), "reg_lambda": (1e-3, 100)}
+
+    def can_cut(self, values: Values) -> bool:
+        unset = dict.fromkeys(("callbacks", "early_stopping_rounds"), (None,))
+        return super().can_cut(values) and all_among(values, unset)
+
+    def cut(self, model: Any, size: int) -> Any:
+        return copy_with(model, n_estimators=size, _Booster=model.get_booster()[:size])
+
+    def cut_lean(self, model: Any, size: int) -> Any:
+        model.get_booster().best_iteration = size - 1
+        return model
+
+    def fit_until_stopped(self, model: Any, train: Sample, stop: Sample, patience: int) -> Any:
+        if not callable(model.objective):
+            model.set_params(eval_metric=None)
+        params = {"verbose": False, **train.params, "eval_set": [(stop.X, stop.y)]}
+        for name in stop.params.keys() & {WEIGHTS, "base_margin"}:
+            params[f"{name}_eval_set"] = [np.asarray(stop.params[name])]
+        model.set_params(early_stopping_rounds=patience).fit(train.X, train.y, **params)
+        return int(model.best_iteration) + 1, model.get_booster().num_boosted_rounds()
+
+    def class_weights(self, model: Any, y: np.ndarray) -> np.ndarray:
+        scaled = model.objective in ("binary:logistic", "binary:logitraw", "reg:logistic")
+        return np.where(y == 1, (scaled and y.max() == 1 and model.scale_pos_weight) or 1.0, 1.0)
+
+
+# All the trees of XGBoost's forest belong to one round, so it cannot be cut.
+_FOREST = Forest(size_names=(), ranges={"n_estimators": (30, 500), "max_depth": (2, 14)})
+ADAPTERS = {"xgboost.XGBRF*": _FOREST, "xgboost.XGB*": XGBoost()}
+
+
+def portfolio_models(make: Any, regression: bool) -> Params:
+    return {"xgboost": make("xgboost.XGB", numbered=True)}
