@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from banditune.automl.families import portfolio
     from banditune.bandit import Bandit
+    from banditune.bandit.simulation import gaussian_testbed, simulate
     from banditune.comparison import compare
     from banditune.search import BanditSearchCV
-    from banditune.simulation import gaussian_testbed, simulate
 
 __all__ = ["Bandit", "BanditSearchCV", "compare", "gaussian_testbed", "portfolio", "simulate"]
 
@@ -17,9 +17,9 @@ _HOMES = {
     "Bandit": "bandit",
     "BanditSearchCV": "search",
     "compare": "comparison",
-    "gaussian_testbed": "simulation",
+    "gaussian_testbed": "bandit.simulation",
     "portfolio": "automl.families",
-    "simulate": "simulation",
+    "simulate": "bandit.simulation",
 }
 
 

@@ -3,19 +3,14 @@
 import numpy as np
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
-from banditune.fitting.folds import Folds
-from banditune.policies import as_policy
-from banditune.scheduling.budget import Budget
-from banditune.scheduling.ledger import Ledger
-from banditune.scheduling.loop import Loop
-from banditune.scheduling.planner import Planner
+from banditune.objectives.cv.folds import Folds
 from banditune.scheduling.records import Outcome, Score
 from banditune.space.dimensions import Choice
 from banditune.space.region import Hints, Region
-from banditune.workers import open_workers
+from benchmarks.simulated import simulate
 
 
-def replay(table, policy="thompson", seed=0, growing=False, n_families=1):
+def replay(table, policy="thompson", seed=0, growing=False, n_families=1, **settings):
     """Race the rows of a table of shape (n_arms, n_folds); return the winner and the fits spent.
 
     With `growing`, the folds are those of a time-series split. The rows are dealt to the
@@ -25,8 +20,8 @@ def replay(table, policy="thompson", seed=0, growing=False, n_families=1):
     def row(family, point):
         return family + n_families * int(point[0])
 
-    def look_up(fit):
-        return Outcome((Score(float(table[row(fit.branch, fit.points[-1]), fit.fold])),), 0.0)
+    def look_up(pull):
+        return Outcome((Score(float(table[row(pull.branch, pull.point), pull.fold])),), 0.0)
 
     n_arms, n_folds = table.shape
     regions = [
@@ -35,8 +30,7 @@ def replay(table, policy="thompson", seed=0, growing=False, n_families=1):
     ]
     rows = np.zeros(10 * n_folds)
     splits = list((TimeSeriesSplit if growing else KFold)(n_folds).split(rows))
-    ledger = Ledger(regions, Folds(rows, None, splits, None, classify=False).order)
-    planner = Planner(Budget(ledger, lambda: 0.0, 1), as_policy(policy), seed, rows=0)
-    Loop(planner, open_workers(look_up, 1)).run()
+    order = Folds(rows, None, splits, None, classify=False).order
+    ledger, *_ = simulate(look_up, regions, order, policy, seed, **settings)
     finished = [row(ledger.branch.values[arm], ledger.points[arm]) for arm in ledger.finished]
     return max(finished, key=lambda arm: table[arm].mean()), ledger.n_fits

@@ -9,7 +9,7 @@ import numpy as np
 from banditune.automl.formats import DATES, LEVELS, NULL, NUMBERS, Format
 from banditune.automl.tables import Column
 from banditune.space.dimensions import Floats
-from banditune.warning import warn
+from banditune.support.warning import warn
 
 UNSEEN = -1.0
 _ANSWERS = {"true": 1, "yes": 1, "false": 0, "no": 0}

@@ -7,8 +7,8 @@ from sklearn.pipeline import Pipeline
 
 from banditune.automl.encoding import NumberedClasses, TableEncoder
 from banditune.estimators.registry import LIBRARIES, auto_space
-from banditune.messages import suggest
 from banditune.space.families import declared_parameters
+from banditune.support.messages import suggest
 
 TASKS = ("classification", "regression")
 # Families get their first fits in this order.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from banditune.automl import parsing
 from banditune.automl.tables import Column
 from banditune.space.dimensions import Floats
-from banditune.warning import warn
+from banditune.support.warning import warn
 
 NUMBERS, DATES, LEVELS, EMPTY = "numbers", "dates", "levels", "empty"
 # A column's commonest levels get a column each. One with more is also encoded by its target.

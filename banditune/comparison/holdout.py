@@ -8,9 +8,9 @@ from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import get_tags
 
 from banditune.comparison.runs import Contest, Finish
-from banditune.fitting.folds import Folds, Rows
-from banditune.fitting.problem import prepare
-from banditune.scheduling.records import Fit
+from banditune.objectives.cv.folds import Folds, Rows
+from banditune.objectives.cv.problem import prepare
+from banditune.scheduling.records import Pull
 from banditune.space.families import configure
 
 
@@ -65,4 +65,4 @@ def held_out_score(whole: Contest, winner: Finish | None) -> float:
     branch = next(branch for branch in whole.branches if branch.family == winner.family)
     model = configure(branch.estimator, winner.params)
     final = replace(whole, estimators=[model], param_distributions=None)
-    return final.evaluator()(Fit(0, ((),), 0)).scores[0].value
+    return final.evaluator()(Pull.of(0, ((),), 0)).scores[0].value

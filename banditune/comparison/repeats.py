@@ -17,9 +17,9 @@ from banditune.comparison.result import Comparison
 from banditune.comparison.runs import Contest, Run
 from banditune.comparison.strategies import read_strategies
 from banditune.comparison.warming import warm_workers
-from banditune.fitting.problem import prepare
-from banditune.messages import suggest
+from banditune.objectives.cv.problem import prepare
 from banditune.space.dimensions import is_number
+from banditune.support.messages import suggest
 
 
 def compare(

@@ -9,8 +9,8 @@ from typing import Any
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from banditune.estimators import auto_space
-from banditune.fitting.evaluation import Evaluator
-from banditune.fitting.problem import prepare
+from banditune.objectives.cv.evaluation import CrossValidation
+from banditune.objectives.cv.problem import prepare
 from banditune.space.families import Branch, read_branches
 
 
@@ -60,7 +60,7 @@ class Contest:
     def cv(self) -> DrawnSplits:
         return DrawnSplits(self.splits, self.splitter)
 
-    def evaluator(self) -> Evaluator:
+    def evaluator(self) -> CrossValidation:
         """Return the job that gives a baseline a plain fresh fit of an arm on a fold."""
         problem = prepare(
             self.branches,
@@ -71,7 +71,7 @@ class Contest:
             scoring=self.scoring,
             refit=False,
         )
-        return Evaluator(problem, share=False, lean=False)
+        return CrossValidation(problem, share=False, lean=False)
 
     def allows(self, seconds: float, fits: int) -> bool:
         """Whether a result that lands at this moment counts."""

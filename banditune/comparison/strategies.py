@@ -14,10 +14,10 @@ from banditune.comparison.blind import Grid, Halving, Random
 from banditune.comparison.runs import Contest, Finish, Run, best_of
 from banditune.comparison.tpe import TPE, PrunedTPE
 from banditune.comparison.trials import Tuner, run_trials
-from banditune.messages import suggest
 from banditune.policies.names import NAMES, as_policy
 from banditune.search import BanditSearchCV
 from banditune.space.families import Branch
+from banditune.support.messages import suggest
 
 Strategy = Callable[[Contest], Run]
 
@@ -63,7 +63,7 @@ def as_strategy(strategy: Any) -> Strategy:
         if strategy not in NAMES:
             hint = suggest(strategy.lower(), [*NAMES, *BASELINES])
             raise ValueError(f"Unknown strategy {strategy!r}. {hint}")
-    return partial(_run_bandit, as_policy(strategy))
+    return partial(run_bandit, as_policy(strategy))
 
 
 def _describe(policy: Any) -> str:
@@ -80,8 +80,9 @@ def _check_grid(branches: Sequence[Branch]) -> None:
                 )
 
 
-def _run_bandit(policy: Any, contest: Contest) -> Run:
-    search = BanditSearchCV(
+def run_bandit(policy: Any, contest: Contest, kind: type = BanditSearchCV) -> Run:
+    """Run a contest with a search of the given class."""
+    search = kind(
         contest.estimators,
         contest.param_distributions,
         policy=policy,

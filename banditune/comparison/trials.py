@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 
 from banditune.comparison.runs import Contest, Finish, Run, best_of
-from banditune.scheduling.records import Fit, Outcome, Point, Score
+from banditune.scheduling.records import Outcome, Point, Pull, Score
 from banditune.workers import open_workers
 from banditune.workers.protocol import Lost, Workers
 
@@ -138,7 +138,7 @@ class _Loop:
     def step(self) -> bool:
         """Fill the workers and take in what ends next. Return whether to go on."""
         while len(self.running) < self.workers.size and (trial := self._next()):
-            fit = Fit(trial.branch, (trial.point,), trial.ordered, trial.rows)
+            fit = Pull.of(trial.branch, (trial.point,), trial.ordered, trial.rows)
             trial.ordered += 1
             self.tickets += 1
             self.running[self.tickets] = trial

@@ -5,7 +5,7 @@ from functools import partial
 from operator import is_
 
 from banditune.comparison.runs import Contest
-from banditune.fitting.evaluation import Evaluator
+from banditune.objectives.cv.evaluation import CrossValidation
 from banditune.workers import open_workers
 
 
@@ -15,7 +15,7 @@ def warm_workers(contest: Contest) -> None:
     It is needed before every search, since one that ends on a running fit kills that worker.
     """
     # Unpickling this job does the imports; calling it does nothing of note.
-    job = partial(is_, (contest.branches, Evaluator))
+    job = partial(is_, (contest.branches, CrossValidation))
     killable = contest.time_budget is not None
     with closing(open_workers(job, contest.n_jobs, killable=killable)) as workers:
         for ticket in range(workers.size):

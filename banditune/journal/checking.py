@@ -9,7 +9,7 @@ from scipy import stats
 
 from banditune.journal.file import Journal
 from banditune.journal.reach import Stamp
-from banditune.scheduling.records import Fit, Record, Score
+from banditune.scheduling.records import Pull, Record, Score
 
 # Another number of threads sums in another order, which moves a score by less than this share.
 ROUNDING = 1e-7
@@ -22,7 +22,7 @@ FALSE_ALARM = 1e-4
 TIES = 8
 
 # Returns the score of a fit's last point, or None if the fit ran out of time.
-Run = Callable[[Fit], Score | None]
+Run = Callable[[Pull], Score | None]
 
 
 def find_valid(
@@ -35,14 +35,14 @@ def find_valid(
     journals = [journal for journal in journals if _likeness(journal, now)]
     journals.sort(key=lambda journal: _likeness(journal, now), reverse=True)
     saved = {journal: _sound(journal.records) for journal in journals}
-    holders = Counter(fit for records in saved.values() for fit in {r.fit for r in records})
+    holders = Counter(fit for records in saved.values() for fit in {r.pull for r in records})
     reruns = _Reruns(run)
     doubted = []
     for journal in filter(saved.get, journals):
         cheap = _cheap(saved[journal], suspects, holders)
         # Where something has changed, it may have done so for some arms only.
         witnesses = cheap[: 2 if journal.stamps and now not in journal.stamps else 1]
-        record = next((r for r in witnesses if not _agree(_last(r), reruns.get(r.fit, 0))), None)
+        record = next((r for r in witnesses if not _agree(_last(r), reruns.get(r.pull, 0))), None)
         if record is None:
             return journal
         doubted.append((journal, record, cheap))
@@ -57,9 +57,9 @@ class _Reruns:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._scores: dict[tuple[Fit, int], Score | None] = {}
+        self._scores: dict[tuple[Pull, int], Score | None] = {}
 
-    def get(self, fit: Fit, turn: int) -> Score | None:
+    def get(self, fit: Pull, turn: int) -> Score | None:
         if (fit, turn) not in self._scores:
             self._scores[fit, turn] = self._run(fit)
         return self._scores[fit, turn]
@@ -81,13 +81,15 @@ def _sound(records: list[Record]) -> list[Record]:
     return [record for record in records if record.outcome.scores and _last(record).error is None]
 
 
-def _cheap(records: list[Record], suspects: Collection[int], holders: Counter[Fit]) -> list[Record]:
+def _cheap(
+    records: list[Record], suspects: Collection[int], holders: Counter[Pull]
+) -> list[Record]:
     """List the cheap fits: the best first, since a poor model may score the same whatever is
     edited, and then those least like it.
     """
 
     def merit(record: Record) -> tuple[bool, bool, int]:
-        return record.fit.branch in suspects, record.fit.rows is None, holders[record.fit]
+        return record.pull.branch in suspects, record.pull.rows is None, holders[record.pull]
 
     top = max(map(merit, records))
     records = [record for record in records if merit(record) == top]
@@ -96,9 +98,9 @@ def _cheap(records: list[Record], suspects: Collection[int], holders: Counter[Fi
     best = max(records, key=lambda record: _last(record).value)
 
     def distance(record: Record) -> float:
-        if record.fit.branch != best.fit.branch:
+        if record.pull.branch != best.pull.branch:
             return math.inf
-        return math.dist(record.fit.points[-1], best.fit.points[-1])
+        return math.dist(record.pull.point, best.pull.point)
 
     return [best, *sorted((r for r in records if r is not best), key=distance, reverse=True)]
 
@@ -116,7 +118,7 @@ def _agree(one: Score | None, other: Score | None) -> bool:
 
 def _is_noise(record: Record, cheap: list[Record], records: list[Record], reruns: _Reruns) -> bool:
     """Whether chance explains why a fit did not give its saved score again."""
-    first, second = reruns.get(record.fit, 0), reruns.get(record.fit, 1)
+    first, second = reruns.get(record.pull, 0), reruns.get(record.pull, 1)
     if first is None or second is None or _agree(_last(record), second):
         return True
     fresh = [score.value for score in (first, second) if score.error is None]
@@ -125,12 +127,12 @@ def _is_noise(record: Record, cheap: list[Record], records: list[Record], reruns
     # An arm's scores differ between folds by its noise and more, which bounds the noise.
     by_arm = defaultdict(list)
     for other in records:
-        by_arm[other.fit.branch, other.fit.points[-1], other.fit.rows].append(_last(other).value)
+        by_arm[other.pull.branch, other.pull.point, other.pull.rows].append(_last(other).value)
     samples = [fresh, *by_arm.values()]
     freedom = sum(len(sample) - 1 for sample in samples)
     spread = max(max(sample) - min(sample) for sample in samples)
     gap = min(abs(value - _last(record).value) for value in fresh)
     if freedom and gap > stats.t.isf(FALSE_ALARM, freedom) * spread:
         return False
-    others = [other.fit for other in cheap if other is not record][: TIES - 1]
-    return any(not _agree(reruns.get(fit, 0), reruns.get(fit, 1)) for fit in [record.fit, *others])
+    others = [other.pull for other in cheap if other is not record][: TIES - 1]
+    return any(not _agree(reruns.get(fit, 0), reruns.get(fit, 1)) for fit in [record.pull, *others])

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from banditune.installed import blocks, is_installed
+from banditune.support.installed import blocks, is_installed
 
 # A call of one of these changes the container that it is called on.
 MUTATORS = frozenset({"add", "append", "appendleft", "extend", "insert", "setdefault", "update"})

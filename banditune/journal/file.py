@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from banditune.journal.lines import from_record, to_line, to_record
 from banditune.journal.reach import Stamp
 from banditune.scheduling.records import Record
-from banditune.warning import warn
+from banditune.support.warning import warn
 
 FORMAT = "banditune-journal"
 VERSION = 1

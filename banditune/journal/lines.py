@@ -2,9 +2,10 @@
 
 import json
 import math
+from dataclasses import replace
 from typing import Any
 
-from banditune.scheduling.records import Fit, Outcome, Record, Score
+from banditune.scheduling.records import Outcome, Pull, Record, Score
 
 
 def to_line(content: dict[str, Any]) -> bytes:
@@ -14,16 +15,17 @@ def to_line(content: dict[str, Any]) -> bytes:
 
 def from_record(record: Record) -> dict[str, Any]:
     """Return a record as values that JSON can hold."""
-    fit = record.fit
+    pull = record.pull
     return {
         "ticket": int(record.ticket),
         "seen": int(record.seen),
         "plan": record.plan,
-        "branch": int(fit.branch),
-        "points": [[_number(code) for code in point] for point in fit.points],
-        "fold": int(fit.fold),
-        "rows": _count(fit.rows),
-        "lazy": bool(fit.lazy),
+        "branch": int(pull.branch),
+        "points": [[_number(code) for code in point] for point in pull.points],
+        "fold": int(pull.fold),
+        "rows": _count(pull.rows),
+        "lazy": bool(pull.lazy),
+        "reason": pull.reason,
         "scores": [_from_score(score) for score in record.outcome.scores],
         "seconds": _number(record.outcome.seconds),
         "elapsed": _number(record.elapsed),
@@ -34,10 +36,11 @@ def to_record(content: dict[str, Any]) -> Record:
     """Undo `from_record`."""
     points = tuple(tuple(map(float, point)) for point in content["points"])
     branch, fold, rows = int(content["branch"]), int(content["fold"]), _count(content["rows"])
-    fit = Fit(branch, points, fold, rows, bool(content["lazy"]))
+    pull = Pull.of(branch, points, fold, rows, bool(content["lazy"]))
+    pull = replace(pull, reason=str(content.get("reason", "journal")))
     outcome = Outcome(tuple(map(_to_score, content["scores"])), float(content["seconds"]))
     ticket, seen, plan = int(content["ticket"]), int(content["seen"]), str(content["plan"])
-    return Record(ticket, fit, outcome, float(content["elapsed"]), seen, plan)
+    return Record(ticket, pull, outcome, float(content["elapsed"]), seen, plan)
 
 
 def _from_score(score: Score) -> dict[str, Any]:

@@ -12,9 +12,9 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from banditune.installed import is_installed, is_own, mentioned, patches
 from banditune.journal.code import values_read
 from banditune.journal.hashing import Hasher, fingerprint
+from banditune.support.installed import is_installed, is_own, mentioned, patches
 
 
 class Stamp(NamedTuple):

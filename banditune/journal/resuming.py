@@ -9,15 +9,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from sklearn import get_config
-
-from banditune.fitting.evaluation import Evaluator
-from banditune.fitting.problem import Problem
 from banditune.journal.checking import find_valid
 from banditune.journal.file import Journal, claim
 from banditune.journal.hashing import Hasher, fingerprint
 from banditune.journal.reach import may_change, stamp
-from banditune.scheduling.records import Fit, Record, Score
+from banditune.objectives.protocol import Objective
+from banditune.scheduling.records import Pull, Record, Score
 from banditune.workers.protocol import Lost, Workers, limit_of
 
 # Not every back end can end a fit. One is left when its limit and this time to start have passed.
@@ -52,13 +49,12 @@ class Resumed:
 @contextmanager
 def resume(
     folder: str | PathLike[str],
-    problem: Problem,
-    hire: Callable[[Evaluator], Workers],
+    objective: Objective,
+    hire: Callable[[Objective], Workers],
     *,
     seed: int,
     seed_is_chosen: bool,
     rules: Any,
-    train_scores: bool,
     strict: bool,
     fit_timeout: float | None,
     time_budget: float | None,
@@ -77,17 +73,15 @@ def resume(
         Whether failures are to be raised.
     """
     hasher = Hasher()
-    key = hasher.key(*_determinants(problem, train_scores))
-    now = stamp(hasher) if may_change(hasher) else None
+    key = hasher.key(*objective.identity())
+    now = stamp(hasher) if objective.recheck or may_change(hasher) else None
     with claim(folder, key) as (journals, new):
         if now is None or not journals:
             journal: Journal = journals[0] if journals else new
         else:
-            # Shared steps would hide that a pipeline's leading step is unseeded.
-            job = Evaluator(problem, share=False, train_scores=train_scores)
-            with closing(hire(job)) as workers:
+            with closing(hire(objective.afresh())) as workers:
                 run = partial(_rerun, workers, fit_timeout or time_budget)
-                journal = find_valid(journals, now, _suspects(problem), run) or new
+                journal = find_valid(journals, now, _suspects(objective), run) or new
         with journal:
             first_seed = journal.begin(seed, now)
             seed = seed if seed_is_chosen else first_seed
@@ -101,29 +95,15 @@ def resume(
             yield Resumed(records, seed, plan, elapsed, journal.append)
 
 
-def _determinants(problem: Problem, train_scores: bool) -> tuple[Any, ...]:
-    """List all that a saved score depends on. A change here orphans every journal."""
-    folds, scoring = problem.folds, problem.scoring
-    return (
-        (folds.X, folds.y, folds.splits),
-        (scoring.given, scoring.refit if isinstance(scoring.refit, str) else None),
-        (problem.fit_params, problem.score_params),
-        problem.given,
-        bool(train_scores),
-        problem.patience and (int(problem.patience), folds.groups),
-        (problem.routed, get_config()["transform_output"]),
-    )
-
-
-def _suspects(problem: Problem) -> set[int]:
-    hashers = [Hasher() for _ in problem.given]
-    for hasher, branch in zip(hashers, problem.given, strict=True):
+def _suspects(objective: Objective) -> set[int]:
+    hashers = [Hasher() for _ in objective.branches]
+    for hasher, branch in zip(hashers, objective.branches, strict=True):
         hasher.digest(branch)
     return {index for index, hasher in enumerate(hashers) if may_change(hasher)}
 
 
-def _rerun(workers: Workers, limit: float | None, fit: Fit) -> Score | None:
-    workers.submit(0, fit, limit)
+def _rerun(workers: Workers, limit: float | None, pull: Pull) -> Score | None:
+    workers.submit(0, pull, limit)
     if not (ended := workers.collect(limit and limit + START_SECONDS)):
         workers.cancel(0)
         return None
@@ -145,12 +125,12 @@ def _errors(record: Record) -> list[str]:
 
 def _still_valid(records: list[Record], fit_timeout: float, *, retry: bool) -> list[Record]:
     """Leave out the failures that were tried again or now have more time; if `retry`, all."""
-    latest = {record.fit: record for record in records}
+    latest = {record.pull: record for record in records}
 
     def stands(record: Record, error: str) -> bool:
         limit = limit_of(error)
         # The saved limit has six digits.
         has_more_time = limit is not None and float(f"{fit_timeout:g}") > limit
-        return latest[record.fit] is record and not retry and not has_more_time
+        return latest[record.pull] is record and not retry and not has_more_time
 
     return [record for record in records if all(stands(record, e) for e in _errors(record))]

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from banditune.bandit import Bandit, Context
+from banditune.bandit.experiment import Bandit, Context
 from banditune.beliefs.checks import check_count
 from banditune.plots.canvas import GREY, LABEL_WIDTH, MAX_ROWS, label_rows, row_axes, title
 from banditune.plots.scale import lowest_shown, metric_label, natural

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from banditune.messages import suggest
+from banditune.bandit.simulation import SimulationResult
 from banditune.plots.canvas import COLOURS, axes, legend
-from banditune.simulation import SimulationResult
+from banditune.support.messages import suggest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

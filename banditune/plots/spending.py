@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from banditune.messages import suggest
 from banditune.plots.canvas import COLOURS, GREY, MAX_ROWS, label_rows, row_axes, title
 from banditune.plots.scale import metric_label, natural
 from banditune.reports.leaderboard import format_score
 from banditune.reports.standings import Standings
 from banditune.reports.tables import counted
+from banditune.support.messages import suggest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from copy import deepcopy
 
-from banditune.messages import suggest
 from banditune.policies.greedy import EpsilonGreedy, Greedy, SuccessiveEpsilonGreedy, Uniform
 from banditune.policies.optimistic import UCB, Thompson
 from banditune.policies.protocol import Policy
 from banditune.policies.softmax import Softmax
+from banditune.support.messages import suggest
 
 _BY_NAME: dict[str, Callable[[], Policy]] = {
     "thompson": Thompson,

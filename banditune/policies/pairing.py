@@ -47,7 +47,7 @@ def checked_choice(policy: Policy, belief: Belief, rng: np.random.Generator) -> 
         )
     if index.min() < 0 or index.max() >= n_arms:
         raise ValueError(
-            f"{type(policy).__name__}.choose must return positions from 0 to {n_arms - 1}, "
+            f"{type(policy).__name__}.choose must return a position from 0 to {n_arms - 1}, "
             f"got {choice!r}."
         )
     return index if runs else int(index)

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from sklearn.exceptions import NotFittedError
 
 from banditune.reports.tables import counted, shorten
+from banditune.scheduling.paired import PairedFolds
 from banditune.space.dimensions import Floats
 
 # A parameter's name cannot be recognised from fewer characters.
 SHORTEST_NAME = 8
-# A fold's ease is measured on this many of the best arms, since bad arms would distort it.
-LEADERS = 10
 
 
 class Standings:
@@ -58,7 +57,9 @@ class Standings:
         self.winner: int | None = getattr(search, "best_index_", None)
         self.metric, self.loss = _name_metric(search.scoring, key)
 
-        self.scores = np.full((len(self.mean), self.n_splits), np.nan)
+        self.scores = np.column_stack(
+            [results[f"split{k}_test_{key}"] for k in range(self.n_splits)]
+        )
         self.failed = np.zeros(len(self.mean), bool)
         self.first_pull, self.last_pull = np.full((2, len(self.mean)), -1)
         for position, pull in enumerate(self.history):
@@ -66,10 +67,8 @@ class Standings:
             if self.first_pull[arm] < 0:
                 self.first_pull[arm] = position
             self.last_pull[arm] = position
-            if pull["error"] is None:
-                self.scores[arm, pull["fold"]] = pull["score"]
-            else:
-                self.failed[arm] = True
+            if pull["error"] is not None:
+                self.failed[arm], self.scores[arm, pull["fold"]] = True, np.nan
         self.finished = self.n_folds == self.n_splits
         order = np.lexsort((results[f"rank_test_{key}"], np.arange(len(self.mean)) != self.winner))
         self.ranked = order[((self.n_folds > 0) & ~self.failed)[order]]
@@ -79,7 +78,7 @@ class Standings:
         """Each arm's mean after 1, 2, ... folds; NaN once it has stopped.
 
         An arm that began on a later fold is shown as if it had met the folds in the first arm's
-        order, by how much easier the best finished arms found one fold than another.
+        order, by how much easier the best arms found one fold than another.
         """
         played = np.array([pull["fold"] for pull in self.history] + [*range(self.n_splits)])
         order = np.array(list(dict.fromkeys(played.tolist())))
@@ -89,9 +88,9 @@ class Standings:
         gaps_last = np.isnan(np.take_along_axis(self.scores, folds, axis=1)).argsort(kind="stable")
         folds = np.take_along_axis(folds, gaps_last, axis=1)
         scores = np.take_along_axis(self.scores, folds, axis=1)
-        if len(leaders := self.ranked[self.finished[self.ranked]][:LEADERS]):
-            ease = self.scores[leaders].mean(axis=0)
-            scores = scores + (ease[order] - ease[folds])
+        arms = np.arange(len(scores))
+        [ease] = PairedFolds.of(self.scores, np.zeros_like(arms), arms).ease
+        scores = scores + (ease[order] - ease[folds])
         return scores.cumsum(axis=1) / np.arange(1, self.n_splits + 1)
 
     @cached_property

@@ -8,13 +8,6 @@ from numpy.typing import NDArray
 from banditune.space.dimensions import Choice, Dimension, Floats, is_number
 from banditune.space.region import Region
 
-# Two different categories are as far apart as this share of a whole range, times √2.
-CATEGORY_DISTANCE = 0.5
-# A sample of the rows is as far from all of them as this share of a range.
-SAMPLE_DISTANCE = 0.3
-# Keeps a trend flat until a few points have shown a slope across the unit cube.
-RIDGE = 0.1
-
 
 @dataclass(frozen=True)
 class Batch:
@@ -28,7 +21,6 @@ class Encoder:
     """Makes features of every axis of a region but `skipped`.
 
     An ordered dimension gives its position, and any other list an indicator for each value.
-    If the branch is `scouted`, a last feature marks the scores from a sample of the rows.
 
     Attributes
     ----------
@@ -36,24 +28,22 @@ class Encoder:
         The axis behind each feature.
     """
 
-    def __init__(self, region: Region, skipped: int | None, *, scouted: bool) -> None:
-        self._scouted = scouted
+    def __init__(self, region: Region, skipped: int | None) -> None:
         self._dimensions = {a: d for a, d in enumerate(region.dimensions) if a != skipped}
         widths = [_encode(d, np.zeros(0)).shape[1] for d in self._dimensions.values()]
-        owners = np.repeat([*self._dimensions, len(region.dimensions)], [*widths, scouted])
-        self.owners: NDArray[np.intp] = owners.astype(np.intp)
+        self.owners: NDArray[np.intp] = np.repeat(np.array([*self._dimensions], np.intp), widths)
 
-    def __call__(self, codes: Floats, sampled: NDArray[np.bool_] | bool = False) -> Batch:
+    def __call__(self, codes: Floats) -> Batch:
         columns = [_encode(d, codes[:, axis]) for axis, d in self._dimensions.items()]
-        marks = np.full((int(self._scouted), len(codes)), SAMPLE_DISTANCE * sampled).T
-        return Batch(codes, np.hstack([*columns, marks]))
+        return Batch(codes, np.hstack([codes[:, :0], *columns]))
 
 
 def _encode(dimension: Dimension, codes: Floats) -> Floats:
     if dimension.ordered:
         return dimension.position(codes)[:, None]
     options = np.arange(dimension.size if isinstance(dimension, Choice) else 0)
-    return CATEGORY_DISTANCE * (codes[:, None] == options)
+    # Two categories are then about as far apart as two thirds of a range.
+    return (codes[:, None] == options) / 2
 
 
 def log_values(region: Region, axis: int, codes: Floats) -> Floats:
@@ -70,5 +60,6 @@ def linear_trend(seen: Batch, y: Floats, weights: Floats, new: Batch) -> Floats:
     centre, level = weights @ seen.features / weights.sum(), weights @ y / weights.sum()
     centred = seen.features - centre
     weighted = centred.T * weights
-    gram = weighted @ centred + RIDGE * np.eye(len(centre))
+    # The penalty is the variance of one point that is uniform on the unit interval.
+    gram = weighted @ centred + np.eye(len(centre)) / 12
     return level + (new.features - centre) @ np.linalg.solve(gram, weighted @ (y - level))

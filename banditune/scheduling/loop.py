@@ -1,4 +1,4 @@
-"""Keeps the workers supplied with the planner's fits, and enters what they return."""
+"""Keeps the workers supplied with the planner's pulls, and enters what they return."""
 
 import math
 from collections import deque
@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
-from banditune.scheduling.planner import EPOCH, Planner
-from banditune.scheduling.records import Fit, Outcome, Record, Score
+from banditune.scheduling.planner import CHECKPOINT, Planner
+from banditune.scheduling.records import Outcome, Pull, Record, Score
 from banditune.workers.protocol import Lost, Workers
 
 OFF_PLAN = -1
@@ -16,7 +16,7 @@ OFF_PLAN = -1
 
 @dataclass(frozen=True, slots=True)
 class _Order:
-    fit: Fit
+    pull: Pull
     ticket: int
     seen: int
 
@@ -35,6 +35,8 @@ class Loop:
 
     Attributes
     ----------
+    budget : Budget
+        The caps, with the ledger.
     on_pull : list of callable
         Each gets every new row of the history; a true result stops the search.
     on_record : list of callable
@@ -57,7 +59,7 @@ class Loop:
         plan: str = "",
     ) -> None:
         self._planner, self._workers = planner, workers
-        self._budget, self._ledger = planner.budget, planner.budget.ledger
+        self.budget, self._ledger = planner.budget, planner.budget.ledger
         self._fit_timeout, self._strict = fit_timeout or math.inf, strict
         self._plan = plan
         self.on_pull: list[Callable[[dict[str, Any]], Any]] = []
@@ -68,7 +70,7 @@ class Loop:
         self._queued: deque[_Order] = deque()
         self._running: dict[int, tuple[_Order, bool]] = {}
         # Results not yet entered, each with whether it is news to the user.
-        self._arrived: dict[Fit, tuple[Record, bool]] = {}
+        self._arrived: dict[Pull, tuple[Record, bool]] = {}
         self._tickets = self._entered = self._jobs = 0
         self._stopped = False
 
@@ -79,25 +81,25 @@ class Loop:
         retraced, so that the search goes on exactly as it would have without the break.
         """
         own = 0
-        if not self._budget.is_timed:
+        if not self.budget.is_timed:
             own = next(
                 (n for n, r in enumerate(reversed(records)) if r.plan != self._plan), len(records)
             )
         foreign, mine = records[: len(records) - own], records[len(records) - own :]
         for record in foreign:
-            self._arrived[record.fit] = record, False
-            self._order(record.fit)
+            self._arrived[record.pull] = record, False
+            self._order(record.pull)
             self._enter(self._open[0])
-        self._arrived = {record.fit: (record, False) for record in mine}
+        self._arrived = {record.pull: (record, False) for record in mine}
         by_ticket = {record.ticket: record for record in mine}
         gap = self._tickets
         while gap in by_ticket:
             gap += 1
-        while self._tickets < gap // EPOCH * EPOCH:
+        while self._tickets < gap // CHECKPOINT * CHECKPOINT:
             record = by_ticket[self._tickets]
             while self._entered < record.seen:
                 self._enter(self._open[0])
-            self._order(record.fit)
+            self._order(record.pull)
 
     def run(self) -> str:
         """Search until the planner or `on_pull` says to stop, and return the reason."""
@@ -109,21 +111,21 @@ class Loop:
 
     def finish(self, arm: int) -> None:
         """Score an arm on its remaining folds."""
-        self._drive(lambda: self._ledger.next_fit(arm), on_plan=False)
+        self._drive(lambda: self._planner.finish(arm), on_plan=False)
 
     def salvage(self) -> None:
         """After an interruption, enter the results that were waiting for their turn."""
-        for order in [order for order in self._open if order.fit in self._arrived]:
-            self._arrived[order.fit] = self._arrived[order.fit][0], False
+        for order in [order for order in self._open if order.pull in self._arrived]:
+            self._arrived[order.pull] = self._arrived[order.pull][0], False
             self._enter(order)
 
-    def _drive(self, decide: Callable[[], Fit | None], *, on_plan: bool) -> None:
-        timed = self._budget.is_timed
+    def _drive(self, decide: Callable[[], Pull | None], *, on_plan: bool) -> None:
+        timed = self.budget.is_timed
         while not (on_plan and self._stopped):
             while not timed or len(self._open) < self._workers.size:
-                if (fit := decide()) is None:
+                if (pull := decide()) is None:
                     break
-                self._order(fit, on_plan=on_plan)
+                self._order(pull, on_plan=on_plan)
                 self._dispatch(limited=on_plan)
             if not self._open:
                 return
@@ -137,76 +139,76 @@ class Loop:
             self._drop(order)
 
     def _ready(self) -> list[_Order]:
-        waiting = self._open if self._budget.is_timed else [self._open[0]]
-        ready = [order for order in waiting if order.fit in self._arrived]
+        waiting = self._open if self.budget.is_timed else [self._open[0]]
+        ready = [order for order in waiting if order.pull in self._arrived]
         # In the order of arrival, which is the journal's and so that of a resumed search.
-        return sorted(ready, key=lambda order: self._arrived[order.fit][0].elapsed)[:1]
+        return sorted(ready, key=lambda order: self._arrived[order.pull][0].elapsed)[:1]
 
-    def _order(self, fit: Fit, *, on_plan: bool = True) -> None:
-        order = _Order(fit, self._tickets if on_plan else OFF_PLAN, self._entered)
-        self._ledger.open(fit)
+    def _order(self, pull: Pull, *, on_plan: bool = True) -> None:
+        order = _Order(pull, self._tickets if on_plan else OFF_PLAN, self._entered)
+        self._ledger.open(pull)
         self._open.append(order)
-        if fit not in self._arrived:
+        if pull not in self._arrived:
             self._queued.append(order)
         self._tickets += 1
-        if self._tickets % EPOCH == 0 and not self._budget.is_timed:
-            self._planner.begin_epoch(self._tickets)
+        if self._tickets % CHECKPOINT == 0 and not self.budget.is_timed:
+            self._planner.restart(self._tickets)
 
     def _dispatch(self, *, limited: bool) -> None:
         while self._queued and len(self._running) < self._workers.size:
             order = self._queued.popleft()
-            fit, cutoff = order.fit, math.inf
-            if limited and self._budget.is_timed:
-                arm = None if fit.rows else self._ledger.arm(fit.branch, fit.points[-1])
-                cutoff = self._budget.time_limit(arm)
+            pull, cutoff = order.pull, math.inf
+            if limited and self.budget.is_timed:
+                arm = None if pull.rows else self._ledger.arm(pull.branch, pull.point)
+                cutoff = self.budget.time_limit(arm)
             limit = min(cutoff, self._fit_timeout)
             self._jobs += 1
             self._running[self._jobs] = order, cutoff < self._fit_timeout
-            self._workers.submit(self._jobs, fit, limit if limit < math.inf else None)
+            self._workers.submit(self._jobs, pull, limit if limit < math.inf else None)
 
     def _collect(self, *, on_plan: bool) -> None:
         self._dispatch(limited=on_plan)
-        left = self._budget.seconds_left
+        left = self.budget.seconds_left
         for job, result in self._workers.collect(min(left, self.TICK) if left > 0 else self.TICK):
             order, may_be_cut = self._running.pop(job)
             if isinstance(result, Lost):
-                result = self._outcome_of(result, order.fit, cut=result.timed_out and may_be_cut)
+                result = self._outcome_of(result, order.pull, cut=result.timed_out and may_be_cut)
             record = Record(
-                order.ticket, order.fit, result, self._budget.clock(), order.seen, self._plan
+                order.ticket, order.pull, result, self.budget.clock(), order.seen, self._plan
             )
-            self._arrived[order.fit] = record, True
+            self._arrived[order.pull] = record, True
             for save in self.on_record if result.scores else ():
                 save(record)
         self._dispatch(limited=on_plan)
         for refresh in self.on_wait:
             refresh()
 
-    def _outcome_of(self, lost: Lost, fit: Fit, *, cut: bool) -> Outcome:
+    def _outcome_of(self, lost: Lost, pull: Pull, *, cut: bool) -> Outcome:
         if cut:
             return Outcome((), lost.seconds)
-        if self._strict and fit.rows is None:
+        if self._strict and pull.rows is None:
             raise (TimeoutError if lost.timed_out else RuntimeError)(lost.reason)
         return Outcome((Score(math.nan, fit_time=lost.seconds, error=lost.reason),), lost.seconds)
 
     def _enter(self, order: _Order) -> None:
-        record, is_news = self._arrived.pop(order.fit)
+        record, is_news = self._arrived.pop(order.pull)
         self._open.remove(order)
         self._entered += 1
         history = self._ledger.history
         start, had_winner = len(history), bool(self._ledger.finished)
-        rewards = self._ledger.close(order.fit, record.outcome, record.elapsed)
+        rewards = self._ledger.close(record.pull, record.outcome, record.elapsed)
         self._planner.learn(rewards)
         if not is_news:
             return
         if self._ledger.finished and not had_winner:
-            self.overrun = max(record.elapsed - self._budget.seconds, 0.0)
+            self.overrun = max(record.elapsed - self.budget.seconds, 0.0)
         for row, listener in product(history[start:], self.on_pull):
             self._stopped |= bool(listener(row))
 
     def _drop_overdue(self) -> bool:
         """Past the deadline, end every fit that a first finished arm does not need."""
         ledger = self._ledger
-        if self._budget.seconds_left > 0:
+        if self.budget.seconds_left > 0:
             return False
         overdue = list(self._open)
         if not ledger.finished:
@@ -215,8 +217,8 @@ class Loop:
             overdue = [
                 order
                 for order in overdue
-                if order.fit.branch != ledger.branch.values[arm]
-                or ledger.points[arm] not in order.fit.points
+                if order.pull.branch != ledger.branch.values[arm]
+                or ledger.points[arm] not in order.pull.points
             ]
         for order in overdue:
             self._drop(order)
@@ -224,7 +226,7 @@ class Loop:
 
     def _drop(self, order: _Order) -> None:
         self._open.remove(order)
-        self._ledger.withdraw(order.fit)
+        self._ledger.withdraw(order.pull)
         if order in self._queued:
             self._queued.remove(order)
         for job in [job for job, (running, _) in self._running.items() if running is order]:

@@ -1,211 +1,223 @@
-"""Chooses the next fit: a listed arm's first, another fold for a contender, or a new arm."""
+"""Chooses the next pull, by the first of a short list of rules that applies."""
 
-import math
 from dataclasses import replace
 from itertools import compress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from banditune.policies import Policy
-from banditune.scheduling.budget import MAX_WINDOW, Budget
+from banditune.scheduling.budget import Budget
+from banditune.scheduling.choices import Chooser
 from banditune.scheduling.explorer import Explorer
-from banditune.scheduling.race import OPEN_CHANCE, SETTLED_CHANCE, Race
-from banditune.scheduling.records import Fit
+from banditune.scheduling.race import Race
+from banditune.scheduling.records import Pull
 
-# With no cap, grids of up to this many arms in all are tried in full ...
-MAX_LISTED = 10_000
-# ... and any other space gets this many fits, or enough to finish ten arms if that is more.
-DEFAULT_FITS, DEFAULT_FINISHES = 200, 10
-# The first few fits go to different starts, so that the first arm finished is the best of them.
-WARM_UP_FITS = 3
+# The rules, in order. Each is a method below, and its name is the reason that a pull is given.
+RULES = ("sweep", "wait", "finish", "open", "climb", "race", "propose", "settle")
 # Every so many decisions the planner starts afresh from the ledger and a new seed, so that a
 # resumed search need only think again from the last such point.
-EPOCH = 256
+CHECKPOINT = 256
+# Stands for a pull where a rule applies but must first see more results.
+WAIT = Pull(-1, (), -1)
 
 
 class Planner:
-    """Takes every decision of a search, from the ledger, the budget and a seed alone.
+    """Takes every decision of a search, from the ledger, the budget and a seed alone."""
 
-    Parameters
-    ----------
-    rows : int
-        The size of a training fold.
-    reserve : int
-        Fits to leave unspent, for finishing an arm that the user picks afterwards.
-    """
-
-    def __init__(
-        self, budget: Budget, policy: Policy, seed: int, rows: int, reserve: int = 0
-    ) -> None:
+    def __init__(self, budget: Budget, policy: Policy, seed: int) -> None:
         self._ledger = ledger = budget.ledger
-        self._policy, self._seed = policy, seed
+        self._settings, self._seed = budget.settings, seed
         self.exhaustive = getattr(policy, "exhaustive", False)
         listed, unlisted = self._divide(budget)
         for branch in listed:
             ledger.enlist(branch)
         self._n_listed = len(ledger.points)
-        fits = budget.fits
-        if unlisted and not budget.has_cap:
+        if not unlisted:
+            budget = replace(budget, reserve=0)
+        elif not budget.has_cap:
             per_arm = ledger.n_folds if self.exhaustive else min(ledger.n_folds, 2)
-            fits = max(DEFAULT_FITS, DEFAULT_FINISHES * ledger.n_folds) + per_arm * self._n_listed
-        elif unlisted:
-            fits = max(fits - reserve, ledger.n_folds)
-        self.budget = replace(budget, fits=fits)
-        # With no winner, there is nothing for the user to pick from, so the reserve is spent too.
-        self._reserve = budget.fits - fits if budget.fits < math.inf else 0
-        self._window = self.budget.window
-        # The rungs of a ladder are arms, which a cap on arms or a full set of folds makes costly.
-        ladders = budget.arms == math.inf and not self.exhaustive
-        self._explorer = Explorer(self.budget, unlisted, rows, ladders=ladders)
+            fits = max(self._settings.default_fits, 10 * ledger.n_folds) + per_arm * self._n_listed
+            budget = replace(budget, fits=fits + budget.reserve)
+        self.budget, self._window = budget, budget.window
+        self._chooser = Chooser(budget, policy)
+        self._explorer = Explorer(budget, unlisted, exhaustive=self.exhaustive)
+        self._rules = [name for name in RULES if name not in self._settings.without]
         self._cursor = self._setbacks = 0
-        self.begin_epoch(0)
+        self.restart(0)
 
     def _divide(self, budget: Budget) -> tuple[list[int], list[int]]:
         """Split the branches into those whose every arm gets a pull, and the others."""
-        regions, n_folds = self._ledger.regions, self._ledger.n_folds
+        regions, n_folds, settings = self._ledger.regions, self._ledger.n_folds, self._settings
         branches = list(range(len(regions)))
-        total = sum(region.size for region in regions)
         if budget.has_cap:
-            covered = total <= min(budget.arms, budget.fits / n_folds, MAX_LISTED)
+            total = sum(region.size for region in regions)
+            covered = total <= min(budget.arms, budget.fits / n_folds, settings.max_listed)
             everything = covered and (self.exhaustive or not budget.is_timed)
             return (branches, []) if everything else ([], branches)
-        finite = [r.is_grid or r.size * n_folds <= DEFAULT_FITS for r in regions]
-        if sum(region.size for region in compress(regions, finite)) > MAX_LISTED:
+        finite = [r.is_grid or r.size * n_folds <= settings.default_fits for r in regions]
+        if sum(region.size for region in compress(regions, finite)) > settings.max_listed:
             finite = [region.size == 1 for region in regions]
         return [b for b in branches if finite[b]], [b for b in branches if not finite[b]]
 
-    def begin_epoch(self, ticket: int) -> None:
+    def restart(self, ticket: int) -> None:
         """Forget all that cannot be read from the ledger."""
         self._rng = np.random.default_rng([self._seed, ticket])
         self._explorer.forget()
-        self._chosen: int | None = None
+        self._rescued: int | None = None
 
-    def learn(self, rewards: list[tuple[int, float]]) -> None:
-        """Pass the scores that the ledger has just entered to a policy that keeps state."""
-        ledger = self._ledger
-        if rewards and hasattr(self._policy, "learn"):
-            race = Race(ledger, ~ledger.failed.values)
-            shown = race.plausible()
-            shown[[arm for arm, _ in rewards]] = True
-            arms = np.flatnonzero(shown)
-            for arm, reward in rewards:
-                self._policy.learn(race.view(arms), int(arms.searchsorted(arm)), reward)
-
-    def next(self) -> Fit | None:
-        """Return the next fit, or None if that takes more results, or the search is over."""
-        ledger, budget, explorer = self._ledger, self.budget, self._explorer
+    def next(self) -> Pull | None:
+        """Return the next pull, or None if that takes more results, or the search is over."""
+        budget = self.budget
+        self._standing: Race | None = None
         if budget.seconds_left <= 0 or budget.fits_left <= 0:
             return self.rescue()
-        if ledger.n_in_flight < MAX_WINDOW and (fit := self._sweep()):
-            return fit
-        if ledger.n_in_flight >= self._window:
-            return None
-        race = Race(ledger, budget.affordable() & self._in_play())
-        leader = race.leader
-        if leader is not None and budget.is_urgent(leader):
-            # The last fits can finish only one arm, so they wait for its rivals' first scores.
-            awaited = (
-                (ledger.claimed.values > 0) & (ledger.played.values == 0) & ~ledger.failed.values
-            )
-            return None if awaited.any() and not budget.is_timed else race.next_fit(leader)
-        # Some arms have scores, but none could be finished within the budget.
-        if leader is None and ledger.played.values.any() and not ledger.finished:
-            return self.rescue()
-        if budget.allows_new_arm and explorer.has_more and (fit := self._search(race)):
-            return fit
-        fit = race.choose(self._policy, SETTLED_CHANCE, self._rng)
-        return fit or (None if ledger.n_in_flight else self.rescue())
+        self._explores = budget.allows_new_arm and self._explorer.has_more
+        for name in self._rules:
+            if pull := getattr(self, f"_{name}")():
+                return None if pull is WAIT else replace(pull, reason=pull.reason or name)
+        return None if self._ledger.n_in_flight else self.rescue()
 
-    def _search(self, race: Race) -> Fit | None:
-        """Choose between a further fold and a new arm."""
-        ledger, budget = self._ledger, self.budget
-        fit = self._explorer.opener()
-        if not fit and budget.is_closing:
-            fit = race.choose(self._policy, SETTLED_CHANCE, self._rng)
-        elif not fit and self._is_warm():
-            if race.leader is not None and budget.is_cheap(race.leader):
-                fit = self.rescue()
-            if race.leader is not None and ledger.finished:
-                fit = self._explorer.grow(race.leader, budget.dearest_new_arm)
-            fit = fit or race.choose(self._policy, OPEN_CHANCE, self._rng)
-        return fit or self._explorer.propose(self._rng, budget.dearest_new_arm)
-
-    def _is_warm(self) -> bool:
-        ledger = self._ledger
-        sampled = sum(map(len, ledger.probes.values()))
-        return ledger.n_fits + ledger.n_in_flight - sampled >= WARM_UP_FITS
-
-    def _in_play(self) -> NDArray[np.bool_]:
-        """Mark all arms but the rungs that a ladder has left behind, unless they were listed."""
-        in_play = ~self._ledger.dropped.values
-        in_play[: self._n_listed] = True
-        return in_play
-
-    def _sweep(self) -> Fit | None:
+    def _sweep(self) -> Pull | None:
         """Give each listed arm its first fold; or, for an exhaustive policy, each arm all."""
         ledger = self._ledger
         if ledger.n_setbacks > self._setbacks:
-            # A shared fit went wrong, and the smaller arms on it need one of their own.
+            # A shared pull went wrong, and the lower levels on it need one of their own.
             self._cursor, self._setbacks = 0, ledger.n_setbacks
-        end, depth = (
-            (len(ledger.points), ledger.n_folds) if self.exhaustive else (self._n_listed, 1)
-        )
-        while self._cursor < end:
+        end, depth = self._n_listed, 1
+        if self.exhaustive:
+            end, depth = len(ledger.points), ledger.n_folds
+        while self._cursor < end and ledger.n_in_flight < self.budget.MOST_IN_FLIGHT:
             arm = self._cursor
             was_cut = ledger.cost.values[arm] > 0 and not ledger.scores[arm]
             if ledger.claimed.values[arm] < depth and not was_cut:
-                siblings = ledger.siblings[ledger.ladder.values[arm]]
-                others = [a for a in siblings if ledger.scores[a] or not ledger.cost.values[a]]
-                if fit := ledger.next_fit(arm, others):
-                    return fit
+                curve = ledger.curves[ledger.curve.values[arm]]
+                others = [a for a in curve if ledger.scores[a] or not ledger.cost.values[a]]
+                if pull := ledger.next_pull(arm, others):
+                    return pull
             self._cursor += 1
         return None
 
-    def rescue(self) -> Fit | None:
-        """Return the next fit towards a first finished arm, whatever time it takes."""
+    def _wait(self) -> Pull | None:
+        """Keep the later rules, which all depend on scores, from running too far ahead of them."""
+        return WAIT if self._ledger.n_in_flight >= self._window else None
+
+    def _finish(self) -> Pull | None:
+        """Give the leader its folds, if spending on anything else could leave too little."""
+        ledger, leader = self._ledger, self._now.leader
+        if leader is None:
+            # Some arms may have scores although none could be finished within the budget.
+            stranded = ledger.played.values.any() and not ledger.finished
+            return (self.rescue() or WAIT) if stranded else None
+        if not self.budget.is_urgent(leader):
+            return None
+        # The last fits can finish only one arm, so they wait for its rivals' first scores.
+        awaited = (ledger.claimed.values > 0) & (ledger.played.values == 0) & ~ledger.failed.values
+        return WAIT if awaited.any() and not self.budget.is_timed else self._now.pull(leader)
+
+    def _open(self) -> Pull | None:
+        """Give each branch its first pull."""
+        return self._explorer.opener(self._rng) if self._explores else None
+
+    def _climb(self) -> Pull | None:
+        """Take a new leader to a higher fidelity, if finishing it at this one would be wasted."""
+        ledger, leader = self._ledger, self._now.leader
+        if not (self._explores and leader is not None and ledger.claimed.values[leader] == 1):
+            return None
+        return self._explorer.climb(int(ledger.branch.values[leader]))
+
+    def _race(self) -> Pull | None:
+        """Give a fold to the contender that the policy picks, if it prefers that to a new arm."""
+        ledger, race = self._ledger, self._now
+        # The starts come first, so that the first arm to be finished is the best of them.
+        is_due = self._explores and len(ledger.curves) >= self._settings.parents
+        if not (is_due and race.leader is not None and len(arms := race.contenders())):
+            return None
+        arm = self._chooser.arm(arms, self._rng)
+        return race.pull(arm) if self._chooser.prefers_old(arm, race.leader, self._rng) else None
+
+    def _propose(self) -> Pull | None:
+        """Try a new arm, of the family that the policy picks."""
+        return self._explorer.propose(self._chooser, self._rng) if self._explores else None
+
+    def _settle(self) -> Pull | None:
+        """With no new arm to try, race until every other arm is paused on good grounds."""
+        race = self._now
+        if not len(arms := race.contenders()):
+            arms = race.unjudged()
+        return race.pull(self._chooser.arm(arms, self._rng)) if len(arms) else None
+
+    def rescue(self) -> Pull | None:
+        """Return the next pull towards a first finished arm, whatever time it takes."""
+        pull = self._towards_first_winner()
+        return pull and replace(pull, reason="rescue")
+
+    def _towards_first_winner(self) -> Pull | None:
         ledger, budget = self._ledger, self.budget
         if ledger.finished:
             return None
         if (arm := self.rescued) is not None:
-            return ledger.next_fit(arm)
-        if ledger.n_in_flight or budget.fits_left < ledger.n_folds:
+            return ledger.next_pull(arm)
+        if ledger.n_in_flight or budget.fits_left + budget.reserve < ledger.n_folds:
             return None
-        untried = np.flatnonzero(~ledger.tried[: self._n_listed])
-        if len(untried):
-            return ledger.next_fit(untried[0])
-        if budget.allows_new_arm and (fit := self._explorer.last_resort(self._rng)):
-            return fit
+        if len(untried := np.flatnonzero(~ledger.tried[: self._n_listed])):
+            return ledger.next_pull(untried[0])
+        if budget.allows_new_arm and (pull := self._explorer.last_resort(self._rng)):
+            return pull
         cut = np.flatnonzero(ledger.tried & ~ledger.failed.values)
-        return ledger.next_fit(cut[ledger.cost.values[cut].argmin()]) if len(cut) else None
+        return ledger.next_pull(cut[ledger.cost.values[cut].argmin()]) if len(cut) else None
 
     @property
     def rescued(self) -> int | None:
         """The arm that `rescue` finishes: the leader or, when time is up, the quickest."""
         ledger, budget = self._ledger, self.budget
         owed = ledger.n_folds - ledger.claimed.values
-        left = budget.fits_left + self._reserve
-        able = (ledger.played.values > 0) & ~ledger.failed.values & (owed <= left)
-        if self._chosen is None or not able[self._chosen] or budget.is_timed:
-            self._chosen = Race(ledger, able & budget.affordable()).leader
-            if self._chosen is None and able.any():
+        able = (ledger.played.values > 0) & ~ledger.failed.values
+        able &= owed <= budget.fits_left + budget.reserve
+        if self._rescued is None or not able[self._rescued] or budget.is_timed:
+            self._rescued = Race(ledger, self._settings, able & budget.affordable()).leader
+            if self._rescued is None and able.any():
                 waits = (ledger.n_folds - ledger.played.values) * ledger.cost.values
-                self._chosen = int(np.where(able, waits, np.inf).argmin())
-        return self._chosen
+                self._rescued = int(np.where(able, waits, np.inf).argmin())
+        return self._rescued
+
+    def finish(self, arm: int) -> Pull | None:
+        """Return the next pull of an arm that the user has picked."""
+        pull = self._ledger.next_pull(arm)
+        return pull and replace(pull, reason="refit")
+
+    def learn(self, rewards: list[tuple[int, float]]) -> None:
+        """Pass the scores that the ledger has just entered to a policy that keeps state."""
+        if rewards and self._chooser.learns:
+            race = Race(self._ledger, self._settings, ~self._ledger.failed.values)
+            self._chooser.learn(np.flatnonzero(race.hopeful), rewards)
 
     def stop_reason(self) -> str:
         """Say why `next` has nothing more to give."""
-        ledger, budget, explorer = self._ledger, self.budget, self._explorer
-        alive = ~ledger.failed.values
-        unfinished = alive & (ledger.played.values < ledger.n_folds)
-        more = explorer.has_more
-        if not (more or explorer.priced_out or unfinished.any()):
+        ledger, budget = self._ledger, self.budget
+        unfinished = ~ledger.failed.values & (ledger.played.values < ledger.n_folds)
+        more = self._explorer.has_more or self._explorer.priced_out
+        if not (more or unfinished.any()):
             return "exhausted"
+        race = Race(ledger, self._settings, self._in_play())
         unknown = (ledger.played.values == 0) & (ledger.tried | (self._n_listed > 0))
-        doubtful = Race(ledger, alive & self._in_play()).plausible() | unknown | self.exhaustive
-        if not (unfinished & doubtful).any():
-            if not (more or explorer.priced_out):
+        doubtful = unfinished & (race.hopeful | unknown | self.exhaustive)
+        if not (doubtful.any() or len(race.contenders()) or len(race.unjudged())):
+            if not more:
                 return "settled"
             if len(ledger.points) >= budget.arms:
                 return "n_iter"
         return "max_fits" if budget.fits_left < ledger.n_folds else "time_budget"
+
+    @property
+    def _now(self) -> Race:
+        """The race among the arms that can still be finished, worked out once a decision."""
+        if self._standing is None:
+            eligible = self.budget.affordable() & self._in_play()
+            self._standing = Race(self._ledger, self._settings, eligible)
+        return self._standing
+
+    def _in_play(self) -> np.ndarray:
+        """Mark all arms but those that their curve has left behind, unless they were listed."""
+        in_play = ~self._ledger.dropped.values
+        in_play[: self._n_listed] = True
+        return in_play

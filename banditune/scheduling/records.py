@@ -1,33 +1,92 @@
 """The plain values that pass between the scheduler, the workers and the journal."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from banditune.space.dimensions import Point
 
+# The axis of a fidelity that counts training rows, which are no parameter of an arm.
+ROWS = -1
+
 
 @dataclass(frozen=True, slots=True)
-class Fit:
-    """An order for one fit on one fold.
+class Fidelity:
+    """How much of an arm's training a pull pays for.
 
     Attributes
     ----------
-    branch : int
-        Index of the branch, that is, of one family with one dict of its space.
-    points : tuple of Point
-        The arms to score. The last is fitted; any others are smaller sizes of that model.
-    fold : int
-        Index of the split.
-    rows : int or None
-        For a probe, the number of training rows to use. A probe's score is no fold score.
+    axis : int
+        What is counted: `ROWS`, or the axis of the parameter that sets the rounds or epochs.
+    levels : tuple of float
+        The amounts at which to score, rising: numbers of rows, or codes on that axis.
     lazy : bool
-        Whether to leave smaller sizes unscored once the score has begun to fall.
+        Whether scoring, which begins at the top, may stop once the score has begun to fall.
+    """
+
+    axis: int
+    levels: tuple[float, ...]
+    lazy: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Pull:
+    """An order to train one arm on one fold.
+
+    Attributes
+    ----------
+    branch, point
+        The arm: one family with one dict of its space, and a point in that.
+    fold : int
+    fidelity : Fidelity or None
+        None to train and score the arm just as it is.
+    reason : str
+        The rule that ordered the pull.
     """
 
     branch: int
-    points: tuple[Point, ...]
+    point: Point
     fold: int
-    rows: int | None = None
-    lazy: bool = False
+    fidelity: Fidelity | None = None
+    reason: str = field(default="", compare=False)
+
+    @classmethod
+    def of(
+        cls,
+        branch: int,
+        points: Sequence[Point],
+        fold: int,
+        rows: int | None = None,
+        lazy: bool = False,
+    ) -> "Pull":
+        """Return the pull that has these `points`, `rows` and `lazy`."""
+        fidelity = None if rows is None else Fidelity(ROWS, (rows,))
+        if len(points) > 1:
+            axis = next(a for a, code in enumerate(points[0]) if code != points[-1][a])
+            fidelity = Fidelity(axis, tuple(point[axis] for point in points), lazy)
+        return cls(branch, points[-1], fold, fidelity)
+
+    @property
+    def points(self) -> tuple[Point, ...]:
+        """The arms that are scored: those with fewer rounds or epochs, then the one trained."""
+        if self.fidelity is None or (axis := self.fidelity.axis) == ROWS:
+            return (self.point,)
+        return tuple(with_code(self.point, axis, level) for level in self.fidelity.levels)
+
+    @property
+    def rows(self) -> int | None:
+        """The training rows to use, if not all. A score on fewer is no fold score."""
+        on_sample = self.fidelity is not None and self.fidelity.axis == ROWS
+        return int(self.fidelity.levels[-1]) if self.fidelity and on_sample else None
+
+    @property
+    def lazy(self) -> bool:
+        """Whether the first `points` may be left unscored."""
+        return self.fidelity is not None and self.fidelity.lazy
+
+
+def with_code(point: Point, axis: int, code: float) -> Point:
+    """Return a point with one code replaced."""
+    return (*point[:axis], code, *point[axis + 1 :])
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +118,7 @@ class Score:
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """The result of a `Fit`: the seconds it took in all, and the scores of its last points.
+    """The result of a `Pull`: the seconds it took in all, and the scores of its last points.
 
     A failed fit scores only its last point, and a lazy one may leave out the first few.
     `scores` is empty if the fit was cut short to keep the time budget, which is no failure.
@@ -71,7 +130,7 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Record:
-    """A finished fit, with what is needed to retrace the decision that ordered it.
+    """A finished pull, with what is needed to retrace the decision that ordered it.
 
     Attributes
     ----------
@@ -86,7 +145,7 @@ class Record:
     """
 
     ticket: int
-    fit: Fit
+    pull: Pull
     outcome: Outcome
     elapsed: float
     seen: int = 0

@@ -1,6 +1,7 @@
 """A small Gaussian process that says where in a region a better arm is likely."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,16 +9,8 @@ from scipy.linalg import lapack
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
+from banditune.scheduling.settings import Settings
 from banditune.space.dimensions import Floats
-
-# Log-normal priors, on the unit cube and for standardised scores. A few dozen noisy scores say
-# little about length scales, so the prior does much of the work.
-LENGTH_PER_ROOT_DIMENSION, LENGTH_WIDTH = 0.27, 0.7
-NUGGET, NUGGET_WIDTH = 0.01, 1.5
-# The share of an arm's luck with a fold that its close neighbours have too.
-SHARED_ERROR = 0.6
-# Enough steps to get near the optimum from the previous one.
-TUNING_STEPS = 10
 
 
 def _matern(squared: Floats) -> tuple[Floats, Floats]:
@@ -25,14 +18,6 @@ def _matern(squared: Floats) -> tuple[Floats, Floats]:
     root = np.sqrt(5 * np.maximum(squared, 0))
     decay = np.exp(-root)
     return (1 + root + root * root / 3) * decay, 5 / 3 * (1 + root) * decay
-
-
-def _errors(noise: Floats) -> tuple[Floats, Floats]:
-    """Split the covariance of the errors of the estimates: a factor on the kernel, and a diagonal.
-
-    Two similar arms err alike about the folds that neither has played.
-    """
-    return 1 + SHARED_ERROR * noise, (1 - SHARED_ERROR) * noise.diagonal()
 
 
 def _inverse_factor(covariance: Floats) -> Floats:
@@ -43,20 +28,27 @@ def _inverse_factor(covariance: Floats) -> Floats:
 class Surrogate:
     """Has a length scale for each parameter; `owners` says which one each feature belongs to."""
 
-    def __init__(self, owners: NDArray[np.intp]) -> None:
-        self._owners = np.unique(owners, return_inverse=True)[1]
+    def __init__(self, owners: NDArray[np.intp], settings: Settings) -> None:
+        self._owners, self._shared = np.unique(owners, return_inverse=True)[1], settings.shared_luck
         n = len(set(owners.tolist()))
-        length = LENGTH_PER_ROOT_DIMENSION * math.sqrt(max(n, 1))
-        self._prior = np.log([*[length] * n, NUGGET])
-        self._widths = np.array([*[LENGTH_WIDTH] * n, NUGGET_WIDTH])
-        self._logs = self._prior
+        length = settings.length_per_root_dimension * math.sqrt(max(n, 1))
+        self._logs = self._prior = np.log([*[length] * n, settings.nugget])
+        # The nugget is a variance, so its logarithm varies twice as widely.
+        self._widths = settings.prior_width * np.array([*[1] * n, 2])
+
+    def _errors(self, noise: Floats) -> tuple[Floats, Floats]:
+        """Split the covariance of the estimates' errors: a factor on the kernel, and a diagonal.
+
+        Two similar arms err alike about the folds that neither has played.
+        """
+        return 1 + self._shared * noise, (1 - self._shared) * noise.diagonal()
 
     def tune(self, X: Floats, y: Floats, noise: Floats) -> None:
-        """Move the length scales and the nugget to their most probable values."""
+        """Move the length scales and the nugget towards their most probable values."""
         by_feature = (X[:, None] - X[None]).reshape(-1, X.shape[1]) ** 2
         gaps = by_feature @ (self._owners[:, None] == np.arange(len(self._logs) - 1))
 
-        boost, own = _errors(noise)
+        boost, own = self._errors(noise)
 
         def loss(logs: Floats) -> tuple[float, Floats]:
             weights, nugget = np.exp(-2 * logs[:-1]), math.exp(logs[-1])
@@ -73,7 +65,7 @@ class Surrogate:
             return value, gradient / 2 + z / self._widths
 
         bounds = np.column_stack([self._prior - 3 * self._widths, self._prior + 3 * self._widths])
-        options = {"maxfun": TUNING_STEPS, "maxiter": TUNING_STEPS, "ftol": 1e-3}
+        options = {"maxfun": 10, "ftol": 1e-3}
         result = minimize(
             loss, self._logs, jac=True, method="L-BFGS-B", bounds=bounds, options=options
         )
@@ -85,10 +77,16 @@ class Surrogate:
         norms = (scaled * scaled).sum(axis=1)
         n = len(X)
         kernel = _matern(norms[:, None] + norms[:n] - 2 * scaled @ scaled[:n].T)[0]
-        boost, own = _errors(noise)
+        boost, own = self._errors(noise)
         factor = _inverse_factor(kernel[:n] * boost + np.diag(own + math.exp(self._logs[-1])))
         projected = kernel @ factor.T
         mean = projected @ (factor @ y)
         spread = np.sqrt(np.maximum(1 - (projected[n:] ** 2).sum(axis=1), 1e-9))
-        z = (mean[n:] - mean[:n].max()) / spread
-        return spread * (z * ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi))
+        return expected_excess(mean[n:] - mean[:n].max(), spread)
+
+
+def expected_excess(mean: Any, spread: Any) -> Any:
+    """Return ``E[max(X, 0)]`` for a normal X."""
+    with np.errstate(all="ignore"):
+        z = np.nan_to_num(mean / spread)
+        return mean * ndtr(z) + spread * np.exp(-z * z / 2) / math.sqrt(2 * math.pi)

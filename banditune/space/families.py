@@ -12,9 +12,9 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from banditune.messages import suggest
 from banditune.space.dimensions import Choice, Dimension, Point, Product, as_dimension, is_number
-from banditune.warning import warn
+from banditune.support.messages import suggest
+from banditune.support.warning import warn
 
 AUTO = "auto"
 # A keyword that is this similar to a declared parameter is a typo. Real aliases, such as

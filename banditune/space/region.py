@@ -42,12 +42,16 @@ class Region(Product):
     Attributes
     ----------
     size_axis : int or None
-        Arms that differ only on this axis form a *ladder*, which one fit can score.
+        The parameter that counts rounds or epochs, if training to one value also gives the scores
+        of all lower ones. Arms that differ only in it lie on one learning *curve*.
+    rows : int
+        The size of a training fold, if an arm can be trained on fewer rows.
     """
 
     dimensions: list[Dimension]
     find_hints: Callable[[], Hints]
     size_axis: int | None = None
+    rows: int = 0
 
     @property
     def axes(self) -> list[Dimension]:
@@ -63,12 +67,12 @@ class Region(Product):
         """How many parameters vary."""
         return sum(dimension.size > 1 for dimension in self.dimensions)
 
-    def ladder_of(self, point: Point) -> Point:
-        """Return what the points of one ladder have in common."""
+    def curve_of(self, point: Point) -> Point:
+        """Return what the points of one curve have in common."""
         axis = self.size_axis
         return point if axis is None else point[:axis] + point[axis + 1 :]
 
     def size_of(self, point: Point) -> int:
-        """Return the number of ensemble members at a point; 1 without a size axis."""
+        """Return the rounds or epochs at a point; 1 without a size axis."""
         axis = self.size_axis
         return 1 if axis is None else int(self.dimensions[axis].value(point[axis]))

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import cloudpickle
 import psutil
 
-from banditune.installed import is_installed
+from banditune.support.installed import is_installed
 from banditune.workers import parcel, replica
 from banditune.workers.calls import Raised, attempt
 

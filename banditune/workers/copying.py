@@ -22,7 +22,7 @@ from typing import Any
 import cloudpickle
 from sklearn.utils import check_random_state
 
-from banditune.installed import is_own, mentioned, patches
+from banditune.support.installed import is_own, mentioned, patches
 from banditune.workers import replica
 from banditune.workers.parcel import Pickler
 

@@ -8,7 +8,7 @@ from importlib.util import module_from_spec, spec_from_file_location
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NoReturn
 
-from banditune.installed import is_own
+from banditune.support.installed import is_own
 
 # Closed after each search, which leaves the worker as it was for the next.
 undo = ExitStack()

@@ -8,7 +8,7 @@ from typing import Any
 import joblib
 import numpy as np
 
-from banditune.warning import warn
+from banditune.support.warning import warn
 from banditune.workers import copying, replica
 from banditune.workers.backends import InlineWorkers
 from banditune.workers.calls import Job, Raised, Setting, attempt

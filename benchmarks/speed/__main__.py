@@ -6,7 +6,7 @@ from pathlib import Path
 
 from banditune.comparison.strategies import as_strategy
 from benchmarks.datasets import DATASETS, UNTUNED
-from benchmarks.speed.ablations import PARTS
+from benchmarks.speed.ablations import PARTS, VARIANTS
 from benchmarks.speed.report import report
 from benchmarks.speed.runner import PEERS, Terms, run_missing
 from benchmarks.speed.tracks import LARGE, MAIN_TRACKS, TRACKS
@@ -24,7 +24,7 @@ def parse():
     add("--seeds", nargs="+", type=int, default=[0, 1, 2], help="large sets get only seed 0")
     add("--strategies", nargs="+", default=[*PEERS, "thompson"], help="peers, or as in compare()")
     add("--label", help="store the one strategy that is no peer under this name")
-    add("--without", choices=PARTS, help="take one part out of the search; implies a label")
+    add("--without", choices=[*PARTS, *VARIANTS], help="take one part out; implies a label")
     add("--fraction", type=float, default=1, help="share of the budget for all but the peers")
     add("--again", action="store_true", help="overwrite saved runs, except the peers'")
     add("--n-jobs", type=int, default=1)
@@ -73,7 +73,14 @@ def main():
         cells = [cell for cell in cells if all(terms.path(cell, p).exists() for p in terms.peers)]
     if not args.report:
         with PARTS.get(args.without, nullcontext()):
-            run_missing(cells, strategies, terms, args.label, args.fraction, args.again)
+            run_missing(
+                cells,
+                [args.without] if args.without in VARIANTS else strategies,
+                terms,
+                args.label,
+                args.fraction,
+                args.again,
+            )
     labels = [name if name in PEERS else args.label or name for name in strategies]
     saved = [peer for peer in PEERS if any(terms.path(cell, peer).exists() for cell in cells)]
     print(report(cells, labels if set(labels) & set(PEERS) else saved + labels, terms))

@@ -4,30 +4,34 @@ import math
 from functools import partial
 from unittest.mock import patch
 
-import numpy as np
-
+from banditune import BanditSearchCV
+from banditune.comparison.strategies import run_bandit
 from banditune.estimators import Adapter
-from banditune.fitting.evaluation import Evaluator
+from banditune.objectives.cv.evaluation import CrossValidation
+from banditune.scheduling.settings import Settings
+from benchmarks.simulated import Random
 
 
-def _blind(self, evidence, seen, new):
-    # The last candidates are drawn from the whole region, at random.
-    return np.eye(len(new.codes))[-1] + 1e-12
+def strategy(policy="thompson", **settings):
+    """Return a search with another policy, or with other settings of the scheduler."""
+    kind = type("Variant", (BanditSearchCV,), {"_settings": Settings(**settings)})
+    return partial(run_bandit, policy, kind=kind)
 
 
+# Parts of the scheduler.
+VARIANTS = {
+    "policy": strategy(Random()),
+    "cost": strategy(thrift=0),
+    "rotation": strategy(rotate_after=math.inf),
+    "climb": strategy(least_gain=math.inf),
+    "samples": strategy(sample_rows=math.inf),
+}
+# Parts of the objective.
+OBJECTIVE = "banditune.search.estimator.CrossValidation"
 PARTS = {
     "starts": patch("banditune.estimators.hints.find", lambda estimator: (Adapter(), False)),
-    "sizes": patch("banditune.session.size_parameter", lambda problem, branch: None),
-    "prefixes": patch("banditune.session.Evaluator", partial(Evaluator, share=False)),
-    "lean": patch("banditune.session.Evaluator", partial(Evaluator, lean=False)),
+    "sizes": patch("banditune.objectives.cv.evaluation.size_axis", lambda problem, branch: None),
     "care": patch("banditune.estimators.hints.FEW_ROWS", 0),
-    "model": patch("banditune.scheduling.proposals.Proposer._promise", _blind),
-    "cost": patch("banditune.scheduling.proposals.Proposer._thrift", 0),
-    "rotation": patch("banditune.scheduling.proposals.ROTATE_AFTER", math.inf),
-    "allocation": patch(
-        "banditune.scheduling.explorer.shares", lambda ledger, promise: np.ones(len(promise))
-    ),
-    "racing": patch(
-        "banditune.scheduling.race.Race._has_chance", lambda race, chance: race._mean > -np.inf
-    ),
+    "prefixes": patch(OBJECTIVE, partial(CrossValidation, share=False)),
+    "lean": patch(OBJECTIVE, partial(CrossValidation, lean=False)),
 }

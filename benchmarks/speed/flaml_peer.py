@@ -14,7 +14,7 @@ from sklearn.model_selection import BaseCrossValidator
 
 from banditune.comparison.tpe import default_codes
 from banditune.comparison.trials import Scoresheet, Trial
-from banditune.scheduling.records import Fit
+from banditune.scheduling.records import Pull
 from banditune.space.dimensions import Choice
 from benchmarks.speed.tracks import as_loss
 
@@ -90,7 +90,7 @@ def run_flaml(contest):
 
     def metric(X_val, y_val, estimator, *rest):
         trial = estimator.trial
-        if not sheet.add(trial, evaluate(Fit(trial.branch, (trial.point,), int(X_val[0, 0])))):
+        if not sheet.add(trial, evaluate(Pull.of(trial.branch, (trial.point,), int(X_val[0, 0])))):
             raise BudgetSpent
         # FLAML takes a family's first loss for its first gain, so losses must be positive.
         loss = as_loss(trial.scores[-1], contest.scoring)

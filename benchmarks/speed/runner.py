@@ -14,6 +14,7 @@ from banditune.comparison.strategies import as_strategy
 from banditune.comparison.tpe import TPE, PrunedTPE
 from banditune.comparison.trials import run_trials
 from banditune.comparison.warming import warm_workers
+from benchmarks.speed.ablations import VARIANTS
 from benchmarks.speed.tracks import set_up
 
 PEERS = ("optuna", "optuna_pruned", "flaml")
@@ -63,7 +64,7 @@ def search(strategy, contest):
             # In this process, as people run Optuna: it pays nothing for talking to a worker.
             return run_trials(tuner, contest, killable=False)
         return run_trials(tuner, contest, enough=long_enough)
-    return as_strategy(strategy)(contest)
+    return (VARIANTS.get(strategy) or as_strategy(strategy))(contest)
 
 
 def long_enough(sheet):

@@ -248,7 +248,9 @@ def test_a_search_warns_once_and_leaves_no_format_behind():
 
 def test_formats_are_no_part_of_a_journals_key(tmp_path, monkeypatch):
     linear_search(journal=tmp_path).fit(table(DAY_FIRST), Y)
-    monkeypatch.setattr("banditune.fitting.problem.share_formats", lambda branches, X: branches)
+    monkeypatch.setattr(
+        "banditune.objectives.cv.problem.share_formats", lambda branches, X: branches
+    )
     linear_search(journal=tmp_path).fit(table(DAY_FIRST), Y)
     assert len(list(tmp_path.glob("*.jsonl"))) == 1
 

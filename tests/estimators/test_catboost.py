@@ -10,7 +10,7 @@ from sklearn.model_selection import ShuffleSplit
 from sklearn.pipeline import make_pipeline
 
 from banditune import portfolio
-from tests.fitting.fresh import assert_scores_are_fresh
+from tests.objectives.fresh import assert_scores_are_fresh
 from tests.search.fakes import Log, Spy, search
 
 rng = np.random.default_rng(0)

@@ -15,7 +15,7 @@ from xgboost import XGBClassifier, XGBRegressor, XGBRFRegressor
 
 from banditune.automl.encoding import NumberedClasses
 from banditune.estimators import Shape, auto_space, registry
-from tests.fitting.fresh import assert_scores_are_fresh
+from tests.objectives.fresh import assert_scores_are_fresh
 from tests.search.fakes import Log, Spy, ids, search
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore:.*XGBRF")

@@ -11,14 +11,13 @@ PACKAGE = Path(__file__).parents[2] / "banditune"
 
 # A part may import only from its own layer and the ones before it.
 LAYERS = [
-    {"arrays", "installed", "messages", "warning"},
+    {"support"},
     {"beliefs"},
     {"policies", "space", "workers"},
-    {"estimators"},
-    {"ab_testing", "automl", "scheduling", "testbeds"},
-    {"bandit", "fitting", "journal", "results", "simulation"},
-    {"callbacks", "delegation", "notices", "progress", "reports"},
-    {"session"},
+    {"estimators", "scheduling", "testbeds"},
+    {"automl", "bandit"},
+    {"objectives"},
+    {"journal", "reports"},
     {"search"},
     {"plots"},
     {"comparison"},

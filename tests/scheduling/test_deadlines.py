@@ -5,52 +5,29 @@ import math
 import numpy as np
 import pytest
 
-from banditune.policies import Thompson
-from banditune.scheduling.budget import Budget
-from banditune.scheduling.ledger import Ledger
-from banditune.scheduling.loop import Loop
-from banditune.scheduling.planner import Planner
 from banditune.scheduling.records import Outcome, Score
 from banditune.space.dimensions import Range
 from banditune.space.region import Hints, Region
-from banditune.workers import Lost
+from benchmarks.simulated import simulate
 
 ROWS = 100_000
 
 
-class SimulatedWorkers:
-    def __init__(self, job, size):
-        self.job, self.size, self.time, self.running, self.fits = job, size, 0.0, {}, []
+def as_job(score_and_seconds):
+    def job(pull):
+        value, seconds = score_and_seconds(pull)
+        return Outcome((Score(value, fit_time=seconds),), seconds)
 
-    def now(self):
-        return self.time
-
-    def submit(self, ticket, fit, limit=None):
-        value, seconds = self.job(fit)
-        result = Outcome((Score(value, fit_time=seconds),), seconds)
-        if limit is not None and limit < seconds:
-            result = Lost("too slow", limit, timed_out=True)
-        self.running[ticket] = self.time + result.seconds, result
-        self.fits.append(fit)
-
-    def collect(self, timeout=None):
-        ticket = min(self.running, key=lambda ticket: self.running[ticket][0])
-        if self.running[ticket][0] > self.time + timeout:
-            self.time += timeout + 1e-9
-            return []
-        self.time, result = self.running.pop(ticket)
-        return [(ticket, result)]
-
-    def cancel(self, ticket):
-        del self.running[ticket]
+    return job
 
 
-def search(job, dimensions, seconds, size=1, rows=100):
+def search(job, dimensions, seconds, size=1, rows=100, **options):
     """Search one branch for each number of parameters in `dimensions`."""
-    regions = [Region([Range(0.0, 1.0)] * n, lambda n=n: Hints([(0.1,) * n])) for n in dimensions]
-    ledger, workers = Ledger(regions, list(range(5))), SimulatedWorkers(job, size)
-    planner = Planner(Budget(ledger, workers.now, size, seconds=seconds), Thompson(), 0, rows)
-    reason = Loop(planner, workers).run()
+    regions = [
+        Region([Range(0.0, 1.0)] * n, lambda n=n: Hints([(0.1,) * n]), rows=rows)
+        for n in dimensions
+    ]
+    ledger, workers, reason = simulate(as_job(job), regions, size=size, seconds=seconds, **options)
     winner = max(ledger.finished, key=lambda arm: ledger.belief.mean[arm])
     return ledger, workers, winner, reason
 
@@ -103,14 +80,15 @@ def test_a_late_bloomer_is_found():
     assert ledger.branch.values[winner] == 1
 
 
-def test_probes_keep_a_quadratic_family_from_eating_the_budget():
+def test_samples_keep_a_quadratic_family_from_eating_the_budget():
     def job(fit):
         share = (fit.rows or ROWS) / ROWS
         return hill(fit), 100 * share**2 if fit.branch else 0.5 * share
 
     ledger, workers, _, _ = search(job, [2, 2], 60, rows=ROWS)
-    assert all(fit.rows for fit in workers.fits if fit.branch == 1)
+    assert all(fit.rows for fit in workers.pulls if fit.branch == 1)
     assert ledger.spent_seconds[1] < 2
+    assert search(job, [2, 2], 60, rows=ROWS, sample_rows=np.inf)[0].spent_seconds[1] > 10
 
 
 def test_a_family_that_is_poor_on_few_rows_can_still_win():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from banditune.beliefs.paired import PairedFolds
+from banditune.scheduling.paired import PairedFolds
 
 
 def believe(table, played, groups=None):

@@ -6,15 +6,11 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from banditune.estimators import Shape
 from banditune.estimators.hints import find_hints
-from banditune.policies import Thompson
-from banditune.scheduling.budget import Budget
-from banditune.scheduling.ledger import Ledger
-from banditune.scheduling.loop import Loop
-from banditune.scheduling.planner import Planner
 from banditune.space.dimensions import Range
 from banditune.space.families import read_branches
 from banditune.space.region import Hints, Region
-from tests.scheduling.test_deadlines import SimulatedWorkers
+from benchmarks.simulated import simulate
+from tests.scheduling.test_deadlines import as_job
 
 STARTS = [(0.5,) * 6, (0.4,) * 6, (0.6,) * 6]
 
@@ -22,14 +18,11 @@ STARTS = [(0.5,) * 6, (0.4,) * 6, (0.6,) * 6]
 def arms_tried(few_rows, seed):
     rng = np.random.default_rng(seed)
     region = Region([Range(0.0, 1.0)] * 6, lambda: Hints(STARTS, trusted=True, few_rows=few_rows))
-    ledger = Ledger([region], list(range(5)))
 
     def job(fit):
         return -1 - ((np.array(fit.points[-1]) - 0.5) ** 2).sum() + rng.normal(0, 0.01), 0.1
 
-    workers = SimulatedWorkers(job, 1)
-    Loop(Planner(Budget(ledger, workers.now, 1, seconds=3), Thompson(), seed, 100), workers).run()
-    return ledger.points
+    return simulate(as_job(job), [region], seed=seed, seconds=3)[0].points
 
 
 def test_all_starts_come_first_and_steps_are_shorter():

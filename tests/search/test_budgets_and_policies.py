@@ -18,7 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from banditune import BanditSearchCV, policies
 from banditune.policies.names import NAMES
-from banditune.scheduling import planner
+from banditune.scheduling.settings import Settings
 from tests.search.fakes import Log, Scripted, X, pulls, qualities, search, y
 
 NOISY = Scripted(noise=0.05)
@@ -61,7 +61,7 @@ def random_search(rng):
 
 @pytest.mark.parametrize("seed", range(150))
 def test_invariants_hold_under_any_caps_failures_and_spaces(seed, monkeypatch):
-    monkeypatch.setattr(planner, "DEFAULT_FITS", 30)
+    monkeypatch.setattr(BanditSearchCV, "_settings", Settings(default_fits=30))
     fitted, spaces = random_search(np.random.default_rng(seed))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -214,12 +214,12 @@ def test_new_arms_beat_blind_sampling():
 
 
 def test_without_a_cap_large_spaces_stop_at_the_stated_number_of_fits():
-    for number in (f"{planner.MAX_LISTED:,} arms", f"{planner.DEFAULT_FITS} fits"):
+    for number in (f"{Settings.max_listed:,} arms", f"{Settings.default_fits} fits"):
         assert number in BanditSearchCV.__doc__
     huge = dict.fromkeys(("a", "b", "quality"), np.linspace(0, 1, 500))
     for space in (SQUARE, huge):
         fitted = search(NOISY, space).fit(X, y)
-        assert planner.DEFAULT_FITS - 5 < fitted.n_fits_ <= planner.DEFAULT_FITS
+        assert Settings.default_fits - 5 < fitted.n_fits_ <= Settings.default_fits
         assert fitted.stop_reason_ == "max_fits"
 
 

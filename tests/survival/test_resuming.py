@@ -7,6 +7,7 @@ import os
 import resource
 import shutil
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,8 @@ from sklearn.model_selection import KFold, cross_val_score
 from banditune import BanditSearchCV
 from banditune.journal import resuming
 from banditune.journal.file import Journal
-from banditune.scheduling import proposals
-from banditune.scheduling.records import Fit, Outcome, Record, Score
+from banditune.scheduling.records import Outcome, Pull, Record, Score
+from banditune.scheduling.settings import Settings
 
 # `Cued` is the user's own code, so each resumption checks one saved fit.
 CHECK = 1
@@ -262,8 +263,8 @@ def test_a_read_only_folder_is_explained_and_damages_nothing(folder):
 def test_a_record_comes_back_exactly(folder):
     metrics = {"a": math.inf, "b": -math.inf, "é": 0.1 + 0.2}
     scores = Score(math.nan, metrics, {"a": 1.0}, 0.5, 0.25, "two\nlines", 7), Score(-0.0)
-    fit = Fit(1, ((1e-300, 2.0), (1e-300, 3.0)), 2, 50, lazy=True)
-    record = Record(3, fit, Outcome(scores, 1.5), 9.0, seen=2, plan="plan")
+    fit = Pull.of(1, ((1e-300, 2.0), (1e-300, 3.0)), 2, lazy=True)
+    record = Record(3, replace(fit, reason="race"), Outcome(scores, 1.5), 9.0, seen=2, plan="plan")
     folder.mkdir()
     with Journal(folder / "key.jsonl") as journal:
         journal.append(record)
@@ -279,7 +280,7 @@ def test_a_release_that_decides_otherwise_keeps_every_saved_fit(folder, monkeypa
 
     with monkeypatch.context() as earlier:
         earlier.setattr(resuming, "_own_source", list)
-        earlier.setattr(proposals, "LOCAL_CANDIDATES", 1)
+        earlier.setattr(BanditSearchCV, "_settings", Settings(candidates=4))
         saved = run().history_
     assert run().history_ == saved
 

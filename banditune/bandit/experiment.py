@@ -1,0 +1,330 @@
+"""A bandit that is asked for arms and told their rewards."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from banditune.bandit.ab_testing import ABTest, compare_arms
+from banditune.beliefs import Belief
+from banditune.beliefs.checks import Seed, as_generator, check_count, check_number, finite_array
+from banditune.beliefs.labels import in_order, labelled
+from banditune.beliefs.learner import Learner
+from banditune.beliefs.record import RecordChance
+from banditune.beliefs.subset import Subset
+from banditune.policies import Policy, as_policy
+from banditune.policies.pairing import belief_for, checked_choice
+from banditune.support.messages import suggest
+
+OBJECTIVES = ("mean", "max")
+# Beliefs reach some way beyond the rewards, and must not overflow.
+MAX_REWARD = 1e301
+# Numbers in order, or by label: a dict, a Series or a frame's row.
+Context: TypeAlias = ArrayLike | Mapping[Any, float]
+
+
+class Bandit:
+    """Share pulls among arms: `ask` for an arm, pull it, and `tell` its reward.
+
+    Higher rewards are better. Several asks may be outstanding, and rewards may come in any order.
+    A bandit can be pickled at any point. Threads that share one need a lock of their own.
+
+    Parameters
+    ----------
+    arms : iterable of hashables, or int
+        The arms' names, or their number.
+    policy : str or policy, default="thompson"
+        One of ``banditune.policies.NAMES``, or a policy object, which is copied.
+    belief : object from `banditune.beliefs`, optional
+        Copied too. The default is `RunningMean`, or `Linear` if the first pull has a context.
+    objective : {"mean", "max"}, default="mean"
+        "mean" seeks the highest mean reward, and only adds up the costs. "max" funds the arm
+        likeliest to give the best single reward per unit of cost, and brings its own belief.
+    max_failures : int or None, default=10
+        An arm is not offered after this many failures in a row, unless a reward arrives for it.
+    random_state : int, Generator or RandomState, optional
+
+    Attributes
+    ----------
+    arms : tuple
+    policy, belief
+        The bandit's own copies, with their state.
+
+    Examples
+    --------
+    >>> rates, rng = {"a": 0.1, "b": 0.2, "c": 0.4}, np.random.default_rng(0)
+    >>> bandit = Bandit(rates, random_state=0)
+    >>> for _ in range(500):
+    ...     arm = bandit.ask()
+    ...     bandit.tell(arm, rng.random() < rates[arm])
+    >>> bandit.best_arm
+    'c'
+    """
+
+    # The labels of the first context that had any, in the order in which the belief takes them.
+    _features: tuple[Hashable, ...] | None = None
+
+    def __init__(
+        self,
+        arms: Iterable[Hashable] | int,
+        policy: str | Policy = "thompson",
+        *,
+        belief: Learner | None = None,
+        objective: str = "mean",
+        max_failures: int | None = 10,
+        random_state: Seed = None,
+    ) -> None:
+        if objective not in OBJECTIVES:
+            raise ValueError(f"Unknown objective {objective!r}. {suggest(objective, OBJECTIVES)}")
+        if objective == "max":
+            if belief is not None:
+                raise ValueError("objective='max' brings its own belief; leave belief unset.")
+            belief = RecordChance()
+        if max_failures is not None:
+            check_count("max_failures", max_failures)
+        self.arms = _distinct_arms(arms)
+        self.policy = as_policy(policy)
+        self.belief = belief_for(self.policy, belief, has_context=False).start(self.arms)
+        self.objective = objective
+        self.max_failures = max_failures
+        self._rng = as_generator(random_state)
+        self._positions = {arm: index for index, arm in enumerate(self.arms)}
+        self._belief_is_default = belief is None
+        self._context_shape: tuple[int, ...] | None = None
+        self._has_unasked = self.belief.step > 0
+        self._costs = np.zeros(len(self.arms))
+        self._failures, self._streaks = np.zeros((2, len(self.arms)), dtype=int)
+        self._retired, self._fractional = np.zeros((2, len(self.arms)), dtype=bool)
+        self._offered: NDArray[np.intp] = np.arange(len(self.arms))
+
+    def __repr__(self) -> str:
+        return f"<Bandit: {len(self.arms)} arms, {self.policy!r}, {self.belief.n_rewards} rewards>"
+
+    def ask(self, context: Context | None = None) -> Any:
+        """Return the arm to pull next, given a `context` of numbers, in order or by label."""
+        if not len(self._offered):
+            raise RuntimeError("No arm is left: each was retired or failed max_failures times.")
+        belief, shape, features = self._belief_in(context)
+        choice = checked_choice(self.policy, self._shown(belief), self._rng)
+        index = int(self._offered[choice])
+        self.belief, self._context_shape, self._features = belief, shape, features
+        belief.reserve(index)
+        return self.arms[index]
+
+    def tell(
+        self,
+        arm: Hashable,
+        reward: float,
+        *,
+        cost: float | None = None,
+        context: Context | None = None,
+    ) -> None:
+        """Record a reward, with what the pull cost and the context in which it was asked.
+
+        The pull need not have been asked for, so logged results can be replayed.
+        """
+        index, reward = self._position(arm), _checked_reward(reward)
+        _check_cost(cost)
+        belief, shape, features = self._belief_in(context)
+        belief.check(index, reward)
+
+        self.belief, self._context_shape, self._features = belief, shape, features
+        self._has_unasked |= not belief.pending[index]
+        self._close_pull(index, cost, rewarded=True)
+        belief.update(index, reward)
+        if reward not in (0, 1):
+            self._fractional[index] = True
+        if self._streaks[index]:
+            self._streaks[index] = 0
+            self._update_offered()
+        if hasattr(self.policy, "learn") and not self._retired[index]:
+            place = int(self._offered.searchsorted(index))
+            self.policy.learn(self._shown(belief), place, belief.feedback(index, reward))
+
+    def fail(self, arm: Hashable, *, cost: float | None = None) -> None:
+        """Record a pull that gave no reward. To hold it against the arm, tell a low one instead."""
+        index = self._position(arm)
+        _check_cost(cost)
+        self._close_pull(index, cost, rewarded=False)
+        self._failures[index] += 1
+        self._streaks[index] += 1
+        self._update_offered()
+
+    def retire(self, arm: Hashable) -> None:
+        """Never offer this arm again, nor name it as the best. It stays in `values`."""
+        self._retired[self._position(arm)] = True
+        self._update_offered()
+
+    @property
+    def best_arm(self) -> Any:
+        """Of the active arms with a result, the one with the highest of `values`; else None."""
+        known = self._offered[(self.belief.count > self.belief.pending)[self._offered]]
+        return self.arms[known[self.belief.overall[known].argmax()]] if len(known) else None
+
+    @property
+    def values(self) -> dict[Any, float]:
+        """Each arm's estimated mean over all contexts, or under "max" its best reward."""
+        return self._by_arm(self.belief.overall)
+
+    @property
+    def counts(self) -> dict[Any, int]:
+        """The number of rewards told for each arm."""
+        return self._by_arm(self.belief.seen)
+
+    @property
+    def pending(self) -> dict[Any, int]:
+        """The number of each arm's asks that await a `tell` or a `fail`."""
+        return self._by_arm(self.belief.pending)
+
+    @property
+    def failures(self) -> dict[Any, int]:
+        """The number of each arm's failed pulls."""
+        return self._by_arm(self._failures)
+
+    @property
+    def costs(self) -> dict[Any, float]:
+        """The total cost told for each arm, failures included."""
+        return self._by_arm(self._costs)
+
+    @property
+    def active_arms(self) -> list[Any]:
+        """The arms that `ask` may still return."""
+        return [self.arms[index] for index in self._offered]
+
+    def predict(self, context: Context) -> dict[Any, float]:
+        """Return each arm's estimated mean in a context."""
+        return self._by_arm(self._belief_in(context)[0].estimate)
+
+    def posterior(self, arm: Hashable) -> Any:
+        """Return the belief about an arm's mean as a frozen SciPy distribution."""
+        if self.objective == "max" or self.belief.contextual:
+            raise ValueError(
+                "With a context or objective='max' there is no posterior over an arm's mean; "
+                "read values, or predict(context)."
+            )
+        return self.belief.posterior(self._position(arm))
+
+    def ab_test(self, a: Hashable, b: Hashable, *, randomized: bool = False) -> ABTest:
+        """Test whether two arms differ: Welch's t-test, or chi-square if all rewards are 0 or 1.
+
+        Only under ``policy="uniform"``: where rewards steer the pulls, the means are biased and
+        the p-value is wrong. Fix the number of pulls in advance, for the same reason. Logged
+        results in the belief count as pulls that were not asked for.
+
+        Parameters
+        ----------
+        a, b : arms
+            The difference reported is b minus a.
+        randomized : bool, default=False
+            Vouch that the pulls this bandit did not ask for were assigned at random too.
+        """
+        pair = [self._position(b), self._position(a)]
+        if not getattr(self.policy, "exhaustive", False):
+            raise ValueError(
+                f"{self.policy!r} gathers data adaptively, which invalidates a p-value. "
+                "Use policy='uniform' for an A/B test, or compare the arms' posteriors."
+            )
+        if self._has_unasked and not randomized:
+            raise ValueError(
+                "Some pulls were not asked of this bandit, and may have been gathered adaptively. "
+                "If they were assigned at random, pass randomized=True."
+            )
+        n, mean, scatter = (column[pair] for column in self.belief.sample(self.arms))
+        if pair[0] == pair[1] or n.min() < 2:
+            raise ValueError(
+                "An A/B test needs two different arms with at least two rewards each; got "
+                f"{a!r} with {n[1]:.0f} and {b!r} with {n[0]:.0f}."
+            )
+        return compare_arms(n, mean, scatter, not self._fractional[pair].any())
+
+    def _position(self, arm: Hashable) -> int:
+        try:
+            return self._positions[arm]
+        except (KeyError, TypeError):
+            names = [name for name in self.arms if isinstance(name, str)]
+            hint = suggest(arm, names) if names else f"The arms are {list(self.arms)!r}."
+            raise ValueError(f"Unknown arm {arm!r}. {hint}") from None
+
+    def _belief_in(self, context: Context | None) -> tuple[Learner, Any, Any]:
+        """Return the belief as it stands in a context, and that context's shape and labels.
+
+        The caller adopts them once nothing can go wrong, since the first pull settles them.
+        """
+        belief = self.belief
+        if context is None:
+            if belief.contextual:
+                raise ValueError("This bandit is contextual: pass context= to ask and to tell.")
+            return belief, None, None
+        features = self._features
+        if (entries := labelled("context", context)) is not None:
+            features = features or tuple(entries)
+            context = in_order("context", entries, features, "features first given")
+        x = finite_array("context", context)
+        if x.ndim != 1 or not x.size or self._context_shape not in (None, x.shape):
+            wanted = self._context_shape or "(n_features,)"
+            raise ValueError(f"context must have shape {wanted}, got shape {x.shape}.")
+        if not belief.contextual:
+            if not self._belief_is_default or belief.step:
+                raise ValueError(
+                    "This bandit takes no context. For one that does, use objective='mean', leave "
+                    "belief unset or choose Linear or Regressor, and give every pull a context."
+                )
+            belief = belief_for(self.policy, None, has_context=True).start(self.arms)
+        if self._context_shape is None:
+            belief = belief.start(self.arms)
+        belief.observe(x)
+        return belief, x.shape, features
+
+    def _shown(self, belief: Learner) -> Belief:
+        return belief if len(self._offered) == len(self.arms) else Subset(belief, self._offered)
+
+    def _close_pull(self, index: int, cost: float | None, rewarded: bool) -> None:
+        if self.belief.pending[index]:
+            self.belief.reserve(index, -1)
+        if cost is not None:
+            self._costs[index] += cost
+            self.belief.spend(index, cost, rewarded)
+
+    def _update_offered(self) -> None:
+        broken = self._streaks >= (self.max_failures or np.inf)
+        self._offered = np.flatnonzero(~(self._retired | broken))
+
+    def _by_arm(self, array: NDArray[Any]) -> dict[Any, Any]:
+        return dict(zip(self.arms, array.tolist(), strict=True))
+
+
+def _distinct_arms(arms: Any) -> tuple[Hashable, ...]:
+    if isinstance(arms, Integral):
+        check_count("The number of arms", arms)
+        return tuple(range(int(arms)))
+    if isinstance(arms, str | set | frozenset) or not isinstance(arms, Iterable):
+        # A set's order changes between processes, and seeded choices would change with it.
+        raise TypeError(f"arms must be a list of names, or their number; got {arms!r}.")
+    names = tuple(arms)
+    try:
+        repeated = [arm for arm, times in Counter(names).items() if times > 1]
+    except TypeError:
+        raise TypeError(f"Arms must be hashable, such as names or tuples; got {names!r}.") from None
+    if repeated or not names:
+        raise ValueError(f"arms must list one or more arms, each once; got {list(names)!r}.")
+    return names
+
+
+def _checked_reward(reward: Any) -> float:
+    if isinstance(reward, np.ndarray) and reward.ndim == 0:
+        reward = reward.item()
+    is_number = isinstance(reward, float | Real | np.bool_)
+    if is_number and abs(reward) < MAX_REWARD:
+        return float(reward)
+    raise (ValueError if is_number else TypeError)(
+        f"reward must be a finite number, below {MAX_REWARD:g} in size; got {reward!r}. "
+        "Report a pull that gave no reward with fail(arm)."
+    )
+
+
+def _check_cost(cost: float | None) -> None:
+    if cost is not None:
+        check_number("cost", cost, at_least=0)

@@ -1,1 +1,0 @@
-"""Turns an order for a fit into scores."""

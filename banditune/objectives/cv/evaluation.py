@@ -1,0 +1,264 @@
+"""Cross-validation as an objective: a pull is one fit on one fold, and its scores."""
+
+import math
+import traceback
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.utils import get_tags
+
+from banditune.estimators.adapter import Sample, Shape
+from banditune.estimators.hints import find_hints
+from banditune.estimators.wrappers import Unwrapped
+from banditune.objectives.cv.early_stopping import STOPPING_SHARE, fit_until_stopped
+from banditune.objectives.cv.folds import Rows, copy_if_possible
+from banditune.objectives.cv.metrics import quick_score
+from banditune.objectives.cv.prefixes import Data, PrefixCache, is_divisible
+from banditune.objectives.cv.problem import Problem
+from banditune.objectives.cv.scoring import SINGLE, steering_metric
+from banditune.objectives.cv.sizes import plain_ensemble, size_axis
+from banditune.scheduling.records import Outcome, Pull, Score
+from banditune.space.families import Branch
+from banditune.space.region import Region
+
+
+@dataclass
+class _Fitted:
+    """A fitted model; or a pipeline's final step, with the test rows as it must be given them."""
+
+    model: Any
+    family: str
+    train: Rows
+    test: Rows
+    columns: Rows | None
+    transformed: Any = None
+    rounds: int | None = None
+    # The model's fitted wrappers and the ensemble inside them, if it may have to be cut down.
+    parts: Any = None
+
+
+@dataclass
+class CrossValidation:
+    """The `Objective` of `BanditSearchCV`.
+
+    Parameters
+    ----------
+    share : bool
+        Whether a pipeline's leading steps are reused between fits.
+    lean : bool
+        Whether fits and scores skip those steps of their libraries that cannot change a score.
+    strict : bool
+        Whether a failure is raised, rather than reported in the score.
+    """
+
+    problem: Problem
+    share: bool = True
+    lean: bool = True
+    strict: bool = False
+    train_scores: bool = False
+    _prefixes: PrefixCache = field(default_factory=PrefixCache)
+    _plain: dict[int, bool] = field(default_factory=dict)
+
+    @property
+    def branches(self) -> list[Branch]:
+        return self.problem.branches
+
+    @property
+    def order(self) -> list[int]:
+        return self.problem.folds.order
+
+    @property
+    def recheck(self) -> bool:
+        """Where a booster stops is this library's decision, which a release may improve."""
+        return self.problem.patience is not None
+
+    def regions(self) -> list[Region]:
+        folds = self.problem.folds
+        columns = getattr(folds.X, "shape", ())[1:] or (np.size(folds.take(np.arange(1))),)
+        classes = int(folds.classes.max()) + 1 if folds.classify else 0
+        shape = Shape(folds.train_size, max(columns[0], 1), classes)
+        return [
+            Region(
+                list(b.axes), partial(find_hints, b, shape), size_axis(self.problem, b), shape.rows
+            )
+            for b in self.branches
+        ]
+
+    def identity(self) -> tuple[Any, ...]:
+        problem, folds, scoring = self.problem, self.problem.folds, self.problem.scoring
+        return (
+            (folds.X, folds.y, folds.splits),
+            (scoring.given, scoring.refit if isinstance(scoring.refit, str) else None),
+            (problem.fit_params, problem.score_params),
+            problem.given,
+            bool(self.train_scores),
+            problem.patience and (int(problem.patience), folds.groups),
+            (problem.routed, get_config()["transform_output"]),
+        )
+
+    def afresh(self) -> "CrossValidation":
+        return CrossValidation(self.problem, share=False, train_scores=self.train_scores)
+
+    def __call__(self, pull: Pull) -> Outcome:
+        start = perf_counter()
+        try:
+            fitted = self._fit(pull)
+        except Exception:
+            if self.strict and pull.rows is None:
+                raise
+            seconds = perf_counter() - start
+            failure = Score(math.nan, fit_time=seconds, error=traceback.format_exc())
+            return Outcome((failure,), seconds)
+        fit_time = perf_counter() - start
+        shared = len(pull.points) > 1
+        scores = [self._score(self._guarded(fitted) if shared else fitted, pull, fit_time)]
+        for size, share in self._smaller_sizes(pull):
+            smaller = self._cut(fitted, fitted.parts.core, size)
+            scores.append(self._score(smaller, pull, fit_time * share))
+            if pull.lazy and not scores[-1].value >= scores[-2].value:
+                break
+        return Outcome(tuple(reversed(scores)), perf_counter() - start)
+
+    def _cut(self, fitted: _Fitted, core: Any, size: int) -> _Fitted:
+        """Return `fitted` with the first `size` members of the ensemble `core` inside."""
+        adapter, lean = fitted.parts.adapter, self.problem.scoring.sees_only_predictions
+        smaller = adapter.cut_lean(core, size) if lean else adapter.cut(core, size)
+        return self._guarded(replace(fitted, model=fitted.parts.around(smaller)))
+
+    def _guarded(self, fitted: _Fitted) -> _Fitted:
+        """A user's own scorer may change the model, so it gets a copy."""
+        safe = self.problem.scoring.sees_only_predictions
+        return fitted if safe else replace(fitted, model=copy_if_possible(fitted.model))
+
+    def _smaller_sizes(self, pull: Pull) -> list[tuple[int, float]]:
+        """List the other points' sizes, largest first, each with its share of the fit."""
+        if pull.fidelity is None or pull.rows:
+            return []
+        dimension = list(self.branches[pull.branch].axes)[pull.fidelity.axis]
+        top, *sizes = (int(dimension.value(level)) for level in reversed(pull.fidelity.levels))
+        return [(size, size / top) for size in sizes]
+
+    def _rows(self, pull: Pull) -> tuple[Rows, Rows]:
+        folds = self.problem.folds
+        train, test = folds.splits[pull.fold]
+        if pull.rows is None:
+            return train, test
+        # Scoring can be the slow part, so a sample shrinks both sides.
+        return train[folds.sample(train, pull.rows)], test[folds.sample(test, pull.rows // 2)]
+
+    def _fit(self, pull: Pull) -> _Fitted:
+        problem, folds = self.problem, self.problem.folds
+        branch = problem.branches[pull.branch]
+        model = branch.build(pull.point)
+        train, test = self._rows(pull)
+        rows, stop = train, train[:0]
+        whole = Unwrapped(model, problem.adapters)
+        if problem.patience is not None and whole.adapter.can_stop(whole.core):
+            rows, stop = folds.set_aside(train, STOPPING_SHARE)
+        columns = rows if get_tags(model).input_tags.pairwise else None
+        fitted = _Fitted(model, branch.family, train, test, columns)
+        others = {"stop": stop} if len(stop) else {}
+        params = problem.params_for(branch.family, model, rows)
+
+        def load() -> Data:
+            held = {purpose: folds.take(part, columns) for purpose, part in others.items()}
+            return folds.take(rows, columns), folds.target(rows), held
+
+        if self.share and is_divisible(model, params, routed=problem.routed):
+            skip_leading = self._final_step_suffices(branch.family)
+            if skip_leading:
+                others["test"] = test
+            *leading, (name, learner) = model.steps
+            key = pull.fold, pull.rows, columns is None, *others
+            steps, (X, y, loaded) = self._prefixes.transform(
+                [step for _, step in leading], key, load, lend=skip_leading
+            )
+            params = {key.removeprefix(f"{name}__"): value for key, value in params.items()}
+            if skip_leading:
+                fitted.model, fitted.transformed = learner, loaded["test"]
+            else:
+                model.steps[:-1] = zip((name for name, _ in leading), steps, strict=True)
+        else:
+            learner, (X, y, loaded) = model, load()
+
+        if not ((lean := self._may_be_lean(pull)) or len(stop) or len(pull.points) > 1):
+            # A pipeline hands on its `y` even if that is None.
+            learner.fit(*((X,) if y is None and learner is model else (X, y)), **params)
+            return fitted
+        parts = fitted.parts = Unwrapped(learner, problem.adapters)
+        given = parts.fit_wrappers(Sample(X, y, params))
+        if len(stop):
+            stop_params = problem.final_params_for(branch.family, model, stop)
+            watched = Sample(copy_if_possible(loaded["stop"]), folds.target(stop), stop_params)
+            watched = parts.pass_on(watched)
+        if fitted.model is not learner:
+            # The leading steps came from the cache, already fitted.
+            parts.wrappers.insert(0, model)
+        if len(stop) and problem.patience:
+            X = None if fitted.transformed is None else loaded["stop"]
+            score = partial(self._score_stopping, fitted, stop, X)
+            core, fitted.rounds = fit_until_stopped(parts, given, watched, problem.patience, score)
+            return self._cut(fitted, core, fitted.rounds)
+        parts.core = (parts.adapter.fit_lean if lean else parts.adapter.fit)(parts.core, given)
+        return replace(fitted, model=parts.around(parts.core))
+
+    def _score_stopping(self, fitted: _Fitted, rows: Rows, X: Any, core: Any, size: int) -> float:
+        """Score a booster's first rounds on the stopping rows; NaN if that is undefined."""
+        smaller = self._cut(fitted, core, size)
+        with warnings.catch_warnings(action="ignore"):
+            scores, _ = self._metrics(smaller, rows, copy_if_possible(X), strict=False)
+        return scores.get(self.problem.scoring.refit, next(iter(scores.values())))
+
+    def _may_be_lean(self, pull: Pull) -> bool:
+        """Whether a branch ends in a plain ensemble, of which only predictions are wanted."""
+        if pull.branch not in self._plain:
+            branch = self.problem.branches[pull.branch]
+            unseen = self.lean and self._final_step_suffices(branch.family)
+            self._plain[pull.branch] = unseen and plain_ensemble(self.problem, branch) is not None
+        return self._plain[pull.branch]
+
+    def _final_step_suffices(self, family: str) -> bool:
+        """Whether a pipeline can be scored by its final step alone, on transformed test rows."""
+        problem = self.problem
+        return (
+            problem.scoring.sees_only_predictions
+            and not self.train_scores
+            and not (problem.routed and problem.score_params[family])
+        )
+
+    def _score(self, fitted: _Fitted, pull: Pull, fit_time: float) -> Score:
+        start = perf_counter()
+        strict = self.strict and pull.rows is None
+        test, errors = self._metrics(fitted, fitted.test, fitted.transformed, strict)
+        metric = steering_metric(list(test), self.problem.scoring.refit)
+        seconds = perf_counter() - start
+        score = Score(test[metric], test, {}, fit_time, seconds, rounds=fitted.rounds)
+        if not np.isfinite(score.value):
+            error = errors.get(metric, f"The score is {score.value}.")
+            return replace(score, value=math.nan, error=error)
+        if self.train_scores:
+            return replace(score, train=self._metrics(fitted, fitted.train, None, strict)[0])
+        return score
+
+    def _metrics(
+        self, fitted: _Fitted, rows: Rows, X: Any, strict: bool
+    ) -> tuple[dict[str, float], dict[str, str]]:
+        folds = self.problem.folds
+        params = folds.select(self.problem.score_params[fitted.family], rows)
+
+        def load() -> Any:
+            return folds.take(rows, fitted.columns) if X is None else X
+
+        scoring, y = self.problem.scoring, folds.target(rows)
+        if self.lean and not params and isinstance(scoring.given, str | None):
+            # The scorer meets any failure again, and reports it in its own words.
+            with suppress(Exception):
+                if (score := quick_score(scoring.given, fitted.model, load, y)) is not None:
+                    return {SINGLE: score}, {}
+        return scoring(fitted.model, load, y, params, strict=strict)

@@ -1,0 +1,155 @@
+"""Cheaper looks at an arm: how much training a new arm gets, and when it climbs to more.
+
+A pull's fidelity is a number of rounds, epochs or rows. An arm starts low, and climbs while that
+promises a gain and its cost can be met. Fewer rounds give a real arm of the space, and so a real
+score. Fewer rows give none, so an arm on a sample always climbs if it can be afforded.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banditune.scheduling.budget import Budget
+from banditune.scheduling.features import Batch, linear_trend, log_values
+from banditune.scheduling.records import Pull, with_code
+from banditune.space.dimensions import Floats, Point
+
+
+@dataclass(frozen=True)
+class Curves:
+    """The learning curves that a branch has tried, best first. An arm alone is a curve too.
+
+    Attributes
+    ----------
+    best, top : ndarray of int
+        The curve's best arm, and the one at its highest fidelity.
+    gain : ndarray
+        What climbing higher is expected to add.
+    score : ndarray
+        The best arm's estimate plus `gain`; −∞ if there is none.
+    """
+
+    best: NDArray[np.intp]
+    top: NDArray[np.intp]
+    gain: Floats
+    score: Floats
+
+
+class Fidelities:
+    """Sets the fidelity of one branch's new pulls.
+
+    Attributes
+    ----------
+    axis : int or None
+        The parameter that is set here, and so is not searched.
+    """
+
+    def __init__(self, budget: Budget, branch: int, *, shared: bool, sampled: bool) -> None:
+        self._budget, self._ledger, self._settings = budget, budget.ledger, budget.settings
+        self._branch, self._region = branch, budget.ledger.regions[branch]
+        self.axis = self._region.size_axis if shared else None
+        if self.axis is not None:
+            self._levels = self._region.dimensions[self.axis]
+            self._highest = self._levels.value(self._levels.code_at(np.ones(1))[0])
+        # Each sample is a quarter of the next. Under two of them could not show a trend in cost.
+        excess = math.log(max(self._region.rows / self._settings.sample_rows, 1), 4)
+        n_samples = max(math.ceil(excess), 2) if sampled and excess > 0.5 else 0
+        self._samples = [self._region.rows // 4**n for n in range(n_samples, 0, -1)]
+
+    def curves(self) -> Curves:
+        """Summarise what the ledger holds of the branch."""
+        ledger = self._ledger
+        best = top = arms = np.flatnonzero((ledger.branch.values == self._branch) & ledger.tried)
+        mean, gain = ledger.belief.mean, np.zeros(len(arms))
+        if self.axis is not None:
+            # A dropped arm's estimate is out of date. All that is known is that it is not the best.
+            mean = np.where(ledger.dropped.values, -np.inf, mean)
+            level, curve = ledger.level.values, ledger.curve.values
+            rising = arms[np.lexsort((level[arms], curve[arms]))]
+            ends = np.flatnonzero(np.diff(curve[rising], append=-1))
+            top, below = rising[ends], rising[ends - 1]
+            best = rising[np.lexsort((mean[rising], curve[rising]))][ends]
+            # A curve that is still rising at its top would gain about as much again by climbing.
+            up = (best == top) & (curve[below] == curve[top]) & (mean[below] > -np.inf)
+            gain = np.zeros(len(best))
+            gain[up] = (mean[top[up]] - mean[below[up]]) * (1 - level[top[up]] / self._highest)
+        score = mean[best] + gain
+        order = np.argsort(-score, kind="stable")
+        return Curves(best[order], top[order], gain[order], score[order])
+
+    def pull(self, point: Point, fold: int) -> Pull:
+        """Return a point's first pull, which also scores the untried levels below it."""
+        points = [point]
+        if self.axis is not None:
+            lower = self._region.size_of(point) / self._settings.level_ratio ** np.arange(1, 8)
+            for code in dict.fromkeys(self._levels.nearest_codes(lower).tolist()):
+                if (below := with_code(point, self.axis, code)) != point:
+                    if self._ledger.is_tried(self._branch, below):
+                        break
+                    points.append(below)
+        return Pull.of(self._branch, points[::-1], fold, lazy=True)
+
+    def climb(self, curves: Curves, start: Point) -> Pull | None:
+        """Return the best curve's pull at its next fidelity, if that is due and can be afforded.
+
+        Before the branch has a curve, that is `start` on the next sample of the rows.
+        """
+        ledger, settings = self._ledger, self._settings
+        if not len(curves.top):
+            rows = self._next_sample()
+            return Pull.of(self._branch, [start], ledger.order[0], rows) if rows else None
+        top, belief = curves.top[0], ledger.belief
+        doubt = max(belief.spread[top], belief.noise / ledger.n_folds)
+        if self.axis is None or not 0 < settings.least_gain * doubt < curves.gain[0]:
+            return None
+        level = ledger.level.values[top]
+        affordable = level * self._budget.dearest_new_arm / max(ledger.cost.values[top], 1e-9)
+        code = self._levels.nearest_codes(np.array([min(settings.climb * level, affordable)]))
+        point = with_code(ledger.points[top], self.axis, code.item())
+        is_higher = level * settings.slack < self._region.size_of(point) <= affordable + 1
+        if not is_higher or ledger.is_tried(self._branch, point):
+            return None
+        return self.pull(point, ledger.first_fold(self._branch, point) or 0)
+
+    def _next_sample(self) -> int | None:
+        done = max(self._ledger.samples[self._branch], default=(0, 0))[0]
+        return next((rows for rows in self._samples if rows > done), None)
+
+    def forecast(self) -> float:
+        """Return the seconds that a pull on all rows should take, going by those on samples."""
+        samples = sorted(dict(self._ledger.samples[self._branch]).items())
+        if len(samples) < 2:
+            return sum(seconds for _, seconds in samples)
+        (few, quick), (more, slow) = samples[-2:]
+        # Time grows as a power of the rows, and for no common model faster than their square.
+        power = min(math.log(max(slow / max(quick, 1e-9), 1), more / few), 2)
+        return float(slow * (self._region.rows / more) ** power)
+
+    def set_levels(self, curves: Curves, seen: Batch, new: Batch) -> Floats | float:
+        """Set each candidate's rounds. Return a factor below 1 for those that need more than the
+        space allows.
+        """
+        hints, scored = self._region.hints, curves.score > -np.inf
+        if self.axis is None:
+            return 1.0
+        if not (hints.is_boosting and scored.any()):
+            # Forests rank alike at any size, so only the best of them climbs.
+            new.codes[:, self.axis] = hints.starts[0][self.axis]
+            return 1.0
+
+        def log_rate(batch: Batch) -> Floats | float:
+            axis = hints.rate_axis
+            return 0.0 if axis is None else log_values(self._region, axis, batch.codes)
+
+        # Rounds times rate at the peak changes slowly across a region, so that is predicted. A
+        # curve that is still rising is taken to peak one level further on.
+        rising = curves.gain > self._ledger.belief.noise / self._ledger.n_folds / 2
+        peak = self._ledger.level.values[curves.best] * self._settings.level_ratio**rising
+        best_first = scored / np.sqrt(1 + np.arange(len(scored)))
+        trend = linear_trend(seen, np.log(peak) + log_rate(seen), best_first, new)
+        wanted = np.exp(trend - log_rate(new))
+        new.codes[:, self.axis] = self._levels.nearest_codes(wanted)
+        # Stopping at half of the peak costs little, but sooner does.
+        return np.minimum(2 * self._highest / wanted, 1) ** 2

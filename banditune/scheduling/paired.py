@@ -1,0 +1,225 @@
+"""What is known of each arm's mean over K folds that all arms share.
+
+The model is ``score = arm + fold + luck``, where each fold has its own amount of luck. The folds
+are measured on *witnesses*: the best arms that have played several. Bad arms are left out, since
+the question is always how a good arm would have scored.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from banditune.beliefs.protocol import Floats
+from banditune.scheduling.arrays import Column
+
+# Witnesses for each fold: enough for a variance, few enough to be alike.
+WITNESSES = 15
+# Until arms have been compared, their luck is taken as this share of the spread between folds.
+GUESSED_LUCK = 0.5
+# A fold's or a group's own variance is pulled towards the common one by this many observations.
+POOL_WEIGHT = 2.0
+# The folds are measured again when the scores that bear on them have grown by this factor, so
+# that the work for each pull stays flat.
+REFIT_GROWTH = 1.06
+# Scores are cut off this many units from the best arm's, so that their squares stay finite.
+FAR = 1e100
+
+Arms = NDArray[np.intp]
+
+
+class Folds(NamedTuple):
+    """What some witnesses show of each fold.
+
+    Attributes
+    ----------
+    ease : ndarray of shape (n_folds,)
+        How far above its own mean an arm scores on the fold.
+    variance : ndarray of shape (n_folds,)
+        Of an arm's luck with the fold.
+    doubt : ndarray of shape (n_folds,)
+        The variance of the error in `ease`.
+    luck : ndarray of shape (n_witnesses, n_folds)
+        The residuals, scaled so that ``luck.T @ luck`` is their covariance between folds.
+    """
+
+    ease: Floats
+    variance: Floats
+    doubt: Floats
+    luck: Floats
+
+
+class PairedFolds:
+    """Estimates for a growing set of arms, which may play the folds in any order.
+
+    Parameters
+    ----------
+    n_folds : int
+    n_groups : int
+        Arms of one group, such as a model family, find the same folds hard.
+
+    Attributes
+    ----------
+    scores : Column of shape (n_arms, n_folds)
+        NaN where unplayed.
+    ease : ndarray of shape (n_groups, n_folds)
+        How far above its own mean an arm scores on each fold.
+    noise : float
+        The standard deviation of a good arm's luck on a typical fold; zero until it has been seen.
+    error : float
+        The standard error of the best arm's mean over its folds.
+    freedom, witnesses : int
+        The degrees of freedom behind `noise`, and the fewest witnesses that any fold has.
+    """
+
+    def __init__(self, n_folds: int, n_groups: int = 1) -> None:
+        self.n_folds, self.scores = n_folds, Column(float, n_folds)
+        self._group, self._kin, self._count = Column(np.intp), Column(np.intp), Column(np.intp)
+        self._mean, self._spread = Column(float), Column(float)
+        self.noise = self.error = self._unit = 0.0
+        self.freedom = self.witnesses = self._repeats = self._refitted_at = 0
+        # The variances and the luck are held in `_unit`, so that no scale of scores overflows.
+        self.ease, self._variance = np.zeros((2, n_groups, n_folds))
+        self._luck = np.zeros((0, n_folds))
+
+    @classmethod
+    def of(cls, scores: Floats, groups: Arms, kins: Arms) -> "PairedFolds":
+        """Return the belief after a whole table of scores, where only the finite ones count."""
+        belief = cls(scores.shape[1], groups.max(initial=0) + 1)
+        for group, kin in zip(groups, kins, strict=True):
+            belief.add_arm(group, kin)
+        usable = np.isfinite(scores)
+        belief.scores.values[usable], belief._count.values[:] = scores[usable], usable.sum(axis=1)
+        belief._estimate(np.flatnonzero(belief._count.values))
+        belief._refit()
+        return belief
+
+    @property
+    def mean(self) -> Floats:
+        """Each arm's expected mean over all folds; −∞ if it is unplayed or retired."""
+        return self._mean.values
+
+    @property
+    def spread(self) -> Floats:
+        """The standard deviation of `mean`: zero once an arm has played every fold."""
+        return self._spread.values
+
+    def add_arm(self, group: int, kin: int) -> None:
+        """Add an unplayed arm. Arms of one `kin` are so alike that they count as one witness."""
+        self.scores.append(np.nan)
+        self._group.append(group)
+        self._kin.append(kin)
+        self._count.append(0)
+        self._mean.append(-np.inf)
+        self._spread.append(0)
+
+    def observe(self, arm: int, fold: int, score: float) -> float:
+        """Take an arm's score on a fold, and return it less the ease of that fold."""
+        self.scores.values[arm, fold] = score
+        self._count.values[arm] += 1
+        self._estimate(slice(arm, arm + 1))
+        if (count := self._count.values[arm]) > 1:
+            self._repeats += 1
+            is_best = count == self.n_folds and self.mean.argmax() == arm
+            if is_best or self._repeats >= self._refitted_at * REFIT_GROWTH:
+                self._refit()
+        return float(score - self.ease[self._group.values[arm], fold])
+
+    def retire(self, arm: int) -> None:
+        """Rule an arm out for good."""
+        self.scores.values[arm] = np.nan
+        self._count.values[arm], self.mean[arm], self.spread[arm] = 0, -np.inf, 0
+
+    def errors(self, arms: Arms) -> Floats:
+        """Return how each fold's luck enters some arms' means: their covariance is ``E @ E.T``."""
+        played = ~np.isnan(self.scores.values[arms])
+        excess = played / np.maximum(self._count.values[arms, None], 1) - 1 / self.n_folds
+        return self.noise * excess * played.any(axis=1, keepdims=True)
+
+    def estimate_from(self, arms: Arms, scores: Floats) -> Floats:
+        """Return some arms' expected means by another metric, given their scores by fold."""
+        scores = np.where(np.isnan(self.scores.values[arms]), np.nan, scores)
+        return self.of(scores, self._group.values[arms], self._kin.values[arms]).mean
+
+    def _estimate(self, arms: slice | Arms) -> None:
+        """Work out the mean and the spread of arms that have a score."""
+        scores, group = self.scores.values[arms], self._group.values[arms]
+        played = scores == scores
+        share = played / self._count.values[arms, None]
+        # The mean so far errs by each fold's luck, times the weight that it has and should not.
+        excess = share - 1 / self.n_folds
+        self.mean[arms] = (share * np.where(played, scores, 0) - excess * self.ease[group]).sum(1)
+        # Luck can run together on several folds, as on those where every good arm is perfect.
+        together = ((excess @ self._luck.T) ** 2).sum(1) - excess**2 @ (self._luck**2).sum(0)
+        apart = (excess**2 * self._variance[group]).sum(1)
+        self.spread[arms] = self._unit * np.sqrt(apart + np.maximum(together, 0))
+
+    def _refit(self) -> None:
+        """Measure the folds on the best arms, then on each group's, and estimate all arms anew."""
+        self._refitted_at = self._repeats
+        count, group, table = self._count.values, self._group.values, self.scores.values
+        arms = np.flatnonzero(count > 1)
+        if not len(arms):
+            return
+        arms = arms[np.lexsort((-count[arms], -self.mean[arms]))]
+        scores = table[self._pick_witnesses(arms)]
+        # The unit is the range of the best arm's scores, unless that arm is unusually steady.
+        highest = np.fmax.reduce(scores, axis=1)
+        ranges = highest - np.fmin.reduce(scores, axis=1)
+        unit = max(ranges[0], np.sort(ranges)[(len(ranges) - 1) // 2]) or ranges.max() or 1.0
+
+        def in_units(scores: Floats) -> Floats:
+            with np.errstate(over="ignore"):
+                return ((scores - highest[0]) / unit).clip(-FAR, FAR)
+
+        common = _measure(in_units(scores), None)
+        for row in range(len(self.ease)):
+            own = common
+            if len(self.ease) > 1:
+                witnesses = self._pick_witnesses(arms[group[arms] == row])
+                own = _measure(in_units(table[witnesses]), common)
+            self.ease[row], self._variance[row] = unit * own.ease, own.variance + own.doubt
+        self._unit, self._luck = unit, common.luck
+        self.noise = float(unit * np.sqrt(np.median(common.variance)))
+        self.error = float(unit * np.nanstd(in_units(scores[0])) / np.sqrt(self.n_folds - 1))
+        by_fold = (scores == scores).sum(axis=0)
+        self.witnesses, self.freedom = int(by_fold.min()), int(by_fold.sum()) - len(scores)
+        self._estimate(np.flatnonzero(count))
+
+    def _pick_witnesses(self, arms: Arms) -> Arms:
+        """Return those of the arms, given best first, that are among the best on some fold."""
+        by_folds = np.argsort(-self._count.values[arms], kind="stable")
+        one_of_each_kin = np.unique(self._kin.values[arms[by_folds]], return_index=True)[1]
+        arms = arms[np.sort(by_folds[one_of_each_kin])]
+        # Equal arms, such as two depth limits that no tree reaches, would make luck look like zero.
+        arms = arms[np.diff(self.mean[arms], prepend=np.inf) != 0]
+        played = ~np.isnan(self.scores.values[arms])
+        return arms[(played & (played.cumsum(axis=0) <= WITNESSES)).any(axis=1)]
+
+
+def _measure(scores: Floats, common: Folds | None) -> Folds:
+    """Fit ``score = arm + fold`` by weighted least squares, near the `common` fit if given."""
+    played = scores == scores
+    # A witness that is over a unit behind the best on every fold counts less.
+    gaps = np.fmin.reduce(np.fmax.reduce(scores, axis=0, initial=-np.inf) - scores, axis=1)
+    weights = played / np.maximum(gaps**2, 1)[:, None]
+    witnesses, count = weights.sum(axis=0), played.sum(axis=1, keepdims=True)
+    y = np.where(played, scores - (common.ease if common else 0), 0)
+    y -= y.sum(axis=1, keepdims=True) / count
+    # The common fit counts as half a witness. Without one, the tiny term only fixes the level.
+    shares = weights / (witnesses + (0.5 if common else 1e-9))
+    # Eliminating the fold terms leaves one equation for each arm.
+    system = np.diag(weights.sum(axis=1)) - shares @ weights.T
+    y -= np.linalg.solve(system, -shares @ (weights * y).sum(axis=0))[:, None]
+    ease = (shares * y).sum(axis=0)
+    residuals, freedom = np.sqrt(weights) * (y - ease), np.maximum(witnesses - 1, 0)
+    squares = (residuals**2 * count / (count - 1)).sum(axis=0)
+    ease += common.ease if common else 0
+    ease -= ease.mean()
+    guess = GUESSED_LUCK**2 * (ease**2).sum() / (len(ease) - 1)
+    prior, weight = (common.variance, POOL_WEIGHT) if common else (guess, 1)
+    pooled = (squares.sum() + weight * prior) / (freedom.sum() + weight)
+    variance = (squares + POOL_WEIGHT * pooled) / (freedom + POOL_WEIGHT)
+    # A group that has not met a fold may find it harder or easier than the others did.
+    doubt = variance / (witnesses + 1) + guess * np.maximum(1 - witnesses, 0)
+    return Folds(ease, variance, doubt, residuals / np.sqrt(np.maximum(freedom, 1)))

@@ -1,0 +1,87 @@
+"""A search as a tree of tasks, for the callbacks of scikit-learn 1.9 and later."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from banditune.estimators.adapter import WEIGHTS
+from banditune.scheduling.loop import Loop
+
+try:
+    from sklearn.callback import CallbackSupportMixin as CallbackSupport
+    from sklearn.callback import with_callbacks
+except ImportError:
+
+    class CallbackSupport:  # type: ignore[no-redef]
+        """Before scikit-learn 1.9, no estimator has ``set_callbacks``."""
+
+    def with_callbacks(method: Any) -> Any:
+        """Return the method as it is."""
+        return method
+
+
+__all__ = ["CallbackSupport", "Tasks", "with_callbacks"]
+
+
+class Tasks:
+    """Reports ``fit``, which has the subtasks ``search`` and ``refit-with-best-params``.
+
+    Each fit of the search is a subtask too. It is reported from the caller's process once its
+    result is in, and a callback that returns True at its end stops the search.
+    """
+
+    def __init__(self, search: Any, X: Any, y: Any, params: dict[str, Any], *, refit: bool) -> None:
+        self._search, self._refit, self._root = search, refit, None
+        # scikit-learn 1.10 routes this to the callbacks, and fails if there are none.
+        wanted = params.get(WEIGHTS) is not None and getattr(search, "_skl_callbacks", None)
+        weights = {WEIGHTS: params[WEIGHTS]} if wanted else None
+        self._data = {"estimator": search, "X": X, "y": y, "metadata": weights}
+        if hasattr(search, "set_callbacks"):
+            self._root = search._init_callback_context(max_subtasks=1 + refit)
+            self._root.call_on_fit_task_begin(**self._data)
+
+    @contextmanager
+    def searching(self, loop: Loop) -> Iterator[None]:
+        """Report the search, and each fit that the loop enters meanwhile."""
+        if self._root is None:
+            yield
+            return
+        most_fits = loop.budget.most_fits
+        limit = int(most_fits) if most_fits < math.inf else None
+        task = self._root.subcontext("search", max_subtasks=limit)
+        reported = 0
+
+        def report(row: dict[str, Any]) -> bool:
+            nonlocal reported
+            if row["fit"] == reported:
+                return False
+            reported = row["fit"]
+            fit = task.subcontext("candidate-split-evaluation")
+            fit.call_on_fit_task_begin(estimator=self._search)
+            return bool(fit.call_on_fit_task_end(estimator=self._search))
+
+        task.call_on_fit_task_begin(**self._data)
+        loop.on_pull.append(report)
+        yield
+        loop.on_pull.remove(report)
+        task.call_on_fit_task_end(**self._data)
+
+    @contextmanager
+    def refitting(self, model: Any) -> Iterator[None]:
+        """Report the refit, and lend the callbacks to a winner that can take them."""
+        if self._root is None:
+            yield
+            return
+        task = self._root.subcontext("refit-with-best-params")
+        able = hasattr(model, "set_callbacks")
+        with task.propagate_callback_context(model) if able else nullcontext():
+            task.call_on_fit_task_begin(**self._data)
+            yield
+        task.call_on_fit_task_end(**self._data)
+
+    def end(self) -> None:
+        """Report that ``fit`` is over, handing over the search if it can now predict."""
+        if self._root is not None:
+            fitted: dict[str, Any] | None = {} if self._refit else None
+            self._root.call_on_fit_task_end(**self._data, reconstruction_attributes=fitted)

@@ -1,0 +1,73 @@
+"""What a search tells its user when it ends: why it has no winner, or what went amiss."""
+
+from math import isnan
+from typing import Any
+
+from sklearn.exceptions import FitFailedWarning
+
+from banditune.search.results import Table
+from banditune.support.warning import warn
+
+# Waiting for the last result and tidying up take a moment, which is no overrun.
+OVERRUN_SECONDS = 0.05
+# Failures often differ only in a parameter's value, and a warning must stay readable.
+FAILURES_SHOWN, NAMES_SHOWN = 5, 10
+
+
+def require_winner(table: Table, stop_reason: str) -> None:
+    """Raise unless some arm has been scored on every fold."""
+    if table.finished.any():
+        return
+    failed = table.failed.sum()
+    cause = f"All the {failed} arms tried failed."
+    if stop_reason == "max_fits" and not table.failed.all():
+        cause = (
+            f"After {failed} arms failed, too few fits were left to score another on every fold. "
+            "Raise max_fits."
+        )
+    raise ValueError(f"{cause} {_describe_failures(table)}")
+
+
+def warn_of_failures(table: Table) -> None:
+    """Sum up the failed arms in one warning, and the metrics that failed in another."""
+    if table.failed.any():
+        warn(
+            f"{table.failed.sum()} of {len(table.arms)} arms failed and were retired. "
+            + _describe_failures(table),
+            FitFailedWarning,
+        )
+    missing = {name for s in table.sound_scores() for name in s.test if isnan(s.test[name])}
+    if missing:
+        warn(
+            f"Scoring failed or gave NaN for {', '.join(sorted(missing))} on some folds. That "
+            "metric does not steer the search. To debug it, pass error_score='raise'."
+        )
+
+
+def warn_of_budget(
+    allocation: dict[str, dict[str, Any]], stop_reason: str, seconds: float | None, overrun: float
+) -> None:
+    """Warn if the time budget was overrun, and if a cap left families untried."""
+    if overrun > OVERRUN_SECONDS:
+        warn(
+            f"time_budget={seconds} was overrun by {overrun:.1f} s to finish a first arm. Allow "
+            "more time, or use fewer splits or cheaper models."
+        )
+    untried = [name for name, spent in allocation.items() if not spent["arms"]]
+    if untried and stop_reason != "callback":
+        others = f" and {len(untried) - NAMES_SHOWN} more" * (len(untried) > NAMES_SHOWN)
+        warn(
+            "These families were never tried on a whole fold, for lack of budget: "
+            f"{', '.join(untried[:NAMES_SHOWN])}{others}. To try them, raise {stop_reason}."
+        )
+
+
+def _describe_failures(table: Table) -> str:
+    errors = table.errors()
+    parts = [
+        f"{'-' * 80}\n{count} of {family}'s fits failed with:\n{error}"
+        for (family, error), count in errors.most_common(FAILURES_SHOWN)
+    ]
+    if len(errors) > FAILURES_SHOWN:
+        parts.append(f"{len(errors) - FAILURES_SHOWN} other errors are in history_.")
+    return "\n".join(["To debug a failure, pass error_score='raise'.", *parts])
