@@ -20,7 +20,12 @@ from banditune.scheduling.loop import Loop
 from banditune.scheduling.settings import Settings
 from banditune.search.callbacks import CallbackSupport, Tasks, with_callbacks
 from banditune.search.delegation import Delegating
-from banditune.search.notices import require_winner, warn_of_budget, warn_of_failures
+from banditune.search.notices import (
+    require_winner,
+    warn_of_budget,
+    warn_of_failures,
+    warn_of_unfinished,
+)
 from banditune.search.options import Options
 from banditune.search.results import Table
 from banditune.search.session import open_session
@@ -207,6 +212,7 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
             if callable(self.refit):
                 table = self._let_refit_choose(self.refit, problem, ledger, loop, table)
         warn_of_failures(table)
+        warn_of_unfinished(ledger, self.stop_reason_)
         warn_of_budget(self.allocation_, self.stop_reason_, self.time_budget, loop.overrun)
         if self.refit:
             self._refit(problem, tasks)

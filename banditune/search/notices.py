@@ -3,8 +3,10 @@
 from math import isnan
 from typing import Any
 
+import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
+from banditune.scheduling.ledger import Ledger
 from banditune.search.results import Table
 from banditune.support.warning import warn
 
@@ -12,6 +14,9 @@ from banditune.support.warning import warn
 OVERRUN_SECONDS = 0.05
 # Failures often differ only in a parameter's value, and a warning must stay readable.
 FAILURES_SHOWN, NAMES_SHOWN = 5, 10
+# A lead of this many spreads is seldom luck, even for the best of hundreds of arms.
+CLEAR_LEAD = 4
+CAPS = ("max_fits", "time_budget")
 
 
 def require_winner(table: Table, stop_reason: str) -> None:
@@ -59,6 +64,18 @@ def warn_of_budget(
         warn(
             "These families were never tried on a whole fold, for lack of budget: "
             f"{', '.join(untried[:NAMES_SHOWN])}{others}. To try them, raise {stop_reason}."
+        )
+
+
+def warn_of_unfinished(ledger: Ledger, stop_reason: str) -> None:
+    """Warn if a cap left an arm unfinished that is clearly ahead of the winner."""
+    belief = ledger.belief
+    surely = np.where(ledger.dropped.values, -np.inf, belief.mean - CLEAR_LEAD * belief.spread)
+    arm = int(surely.argmax())
+    if stop_reason in CAPS and belief.noise and surely[arm] > belief.mean[ledger.finished].max():
+        warn(
+            f"The arm in row {ledger.rows[arm]} of cv_results_ scored clearly better than the "
+            f"winner, but could not be finished within the budget. Raise {stop_reason}."
         )
 
 

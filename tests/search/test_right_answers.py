@@ -9,7 +9,9 @@ from sklearn.linear_model import SGDRegressor
 from sklearn.model_selection import GridSearchCV, LeaveOneOut, ShuffleSplit
 from sklearn.tree import DecisionTreeClassifier
 
+from banditune.search.notices import warn_of_unfinished
 from banditune.space.dimensions import as_dimension
+from tests.scheduling import test_deadlines
 from tests.search.fakes import Scripted, X, qualities, search, y
 
 WINE = load_wine(return_X_y=True)
@@ -113,3 +115,13 @@ def test_the_ends_of_an_optuna_range_belong_to_it():
 def test_a_tight_cap_finishes_the_better_of_two_arms():
     fitted = search([Scripted(0.1), Scripted(0.9)], max_fits=6).fit(X, y)
     assert fitted.best_score_ == 0.9
+
+
+def test_a_better_arm_that_the_budget_does_not_let_finish_is_named():
+    def job(pull):
+        return pull.branch + 0.01 * pull.fold, 0.1 + 0.9 * pull.branch
+
+    ledger, _, winner, reason = test_deadlines.search(job, [0, 0], 4)
+    assert (winner, reason) == (0, "time_budget")
+    with pytest.warns(UserWarning, match="row 1.*Raise time_budget"):
+        warn_of_unfinished(ledger, reason)
