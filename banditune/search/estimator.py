@@ -64,8 +64,9 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         The most seconds to search for; the refit comes on top. Overrun only to finish a first arm.
     scoring : str, callable, list or dict, default=None
         As in scikit-learn. Of several metrics, the one that `refit` names steers, else the first.
-    cv : int, splitter or iterable, default=None
-        As in scikit-learn. The splits are drawn once, for all arms.
+    cv : int, splitter, iterable or "auto", default=None
+        As in scikit-learn. The splits are drawn once, for all arms. ``"auto"`` shuffles, and takes
+        repeated folds on few rows and one hold-out on very many, respecting classes and ``groups``.
     refit : bool, str or callable, default=True
         Whether to fit the winner on all the data. A callable gets `cv_results_` and returns the
         winner's row; if that arm is unfinished, it is finished.
@@ -110,6 +111,8 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         ``fit`` (the number of the fit that gave it) and ``reason`` (the rule that ordered it).
     n_fits_, n_splits_ : int
         Fits spent, of which one may score several arms; and folds.
+    cv_ : splitter
+        What drew the splits.
     allocation_ : dict of str to dict
         For each family, its ``arms``, ``fits``, ``seconds`` and ``best_score``.
     stop_reason_ : str
@@ -190,9 +193,16 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         if not (isinstance(self.refit, bool | np.bool_ | str) or callable(self.refit)):
             raise ValueError(f"refit must be a bool, a metric or a callable, got {self.refit!r}.")
         branches = read_branches(self.estimators, self.param_distributions, auto_space)
-        cv, patience = options.repeatable(self.cv), self.early_stopping_rounds
         problem = prepare(
-            branches, X, y, params, cv=cv, scoring=self.scoring, refit=self.refit, patience=patience
+            branches,
+            X,
+            y,
+            params,
+            cv=options.repeatable(self.cv),
+            scoring=self.scoring,
+            refit=self.refit,
+            patience=self.early_stopping_rounds,
+            caps=options.caps_for_splits(),
         )
         strict, picks = self.error_score == "raise", callable(self.refit)
         objective = CrossValidation(problem, strict=strict, train_scores=self.return_train_score)
@@ -231,6 +241,7 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         self._metric = steering_metric(metrics, self.refit)
         self.multimetric_ = is_multimetric(self.scoring) or metrics != [SINGLE]
         self.history_, self.n_fits_, self.n_splits_ = ledger.history, ledger.n_fits, ledger.n_folds
+        self.cv_ = problem.splitter
         self.cv_results_ = table.cv_results(
             metrics,
             self._metric,

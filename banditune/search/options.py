@@ -1,5 +1,6 @@
 """The arguments of a search that say how it runs."""
 
+import math
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from banditune.objectives.cv.auto import FOLDS, MOST_REPEATS
 from banditune.policies import Policy
 
 # Seeds an unseeded splitter under a journal. Any value does, but changing it orphans old records.
@@ -66,6 +68,16 @@ class Options:
         if cv.random_state is None:
             cv.random_state = JOURNAL_SPLIT_SEED
         return cv
+
+    def caps_for_splits(self) -> tuple[float, float]:
+        """Return the fits and seconds for which ``cv="auto"`` picks its splits.
+
+        A journal must resume under other caps too, so with one they count only where they must.
+        """
+        fits, seconds = self.max_fits or math.inf, self.time_budget or math.inf
+        if self.journal is None:
+            return fits, seconds
+        return fits if fits < FOLDS * MOST_REPEATS else math.inf, math.inf
 
     def draw_seed(self) -> int:
         """Return the scheduler's seed."""

@@ -108,7 +108,7 @@ class Folds:
         if self.follow_time:
             chosen[np.argsort(rows)[-size:]] = True
         elif self.groups is not None:
-            group = self._group_numbers[rows]
+            group = self.group_numbers[rows]
             shuffled = rng.permutation(np.unique(group))
             enough = np.searchsorted(np.cumsum(np.bincount(group)[shuffled]), size) + 1
             chosen = np.isin(group, shuffled[: min(enough, max(len(shuffled) - 1, 1))])
@@ -130,12 +130,13 @@ class Folds:
 
     def _lacking(self, rows: Rows, marked: Mask) -> Mask:
         """Mark the first row, with its group, of each class that has no marked row."""
-        classes, group = self.classes[rows], self._group_numbers[rows]
+        classes, group = self.classes[rows], self.group_numbers[rows]
         labels, first = np.unique(classes, return_index=True)
         return np.isin(group, group[first[~np.isin(labels, classes[marked])]])
 
     @cached_property
-    def _group_numbers(self) -> Rows:
+    def group_numbers(self) -> Rows:
+        """Each row's group as a number; without groups, each row is its own."""
         if self.groups is None or self.follow_time:
             return np.arange(self.n_rows)
         return np.unique(np.ravel(self.groups), return_inverse=True)[1]

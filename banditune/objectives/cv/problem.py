@@ -1,12 +1,13 @@
 """Everything that a fit needs, checked once before the search starts."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
 from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -19,6 +20,7 @@ from banditune.automl.sharing import share_formats
 from banditune.estimators.adapter import WEIGHTS, Sample
 from banditune.estimators.registry import REGISTERED, Adapters
 from banditune.estimators.wrappers import Unwrapped
+from banditune.objectives.cv.auto import choose_splitter
 from banditune.objectives.cv.early_stopping import VALIDATION_PARAMS
 from banditune.objectives.cv.folds import Folds, Rows, copy_if_possible, count_rows
 from banditune.objectives.cv.scoring import Scoring
@@ -41,6 +43,7 @@ class Problem:
     score_params: dict[str, dict[str, Any]]
     routed: bool
     given: list[Branch]
+    splitter: Any
     patience: int | None = None
     adapters: Adapters = field(default_factory=REGISTERED.copy)
 
@@ -82,6 +85,8 @@ def fit_model(model: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
 def build_router(owner: str, estimators: list[Any], scoring: Any, cv: Any) -> MetadataRouter:
     """Route metadata to the splitter, and to each family's estimator and scorer."""
     router = MetadataRouter(owner=owner)
+    # "auto" takes groups if there are any, so it asks for them as a splitter of groups does.
+    cv = GroupKFold() if isinstance(cv, str) else cv
     router.add(splitter=cv, method_mapping=MethodMapping().add(caller="fit", callee="split"))
     fitting = MethodMapping().add(caller="fit", callee="fit")
     scores = MethodMapping().add(caller="fit", callee="score").add(caller="score", callee="score")
@@ -101,8 +106,14 @@ def prepare(
     scoring: Any = None,
     refit: Any = True,
     patience: int | None = None,
+    caps: tuple[float, float] = (math.inf, math.inf),
 ) -> Problem:
-    """Check the arguments of `fit`, route the metadata and draw the splits."""
+    """Check the arguments of `fit`, route the metadata and draw the splits.
+
+    `caps` are the most fits and seconds, which ``cv="auto"`` takes into account.
+    """
+    if isinstance(cv, str) and cv != "auto":
+        raise ValueError(f"cv must be 'auto', a number, a splitter or splits; got {cv!r}.")
     X, y = indexable(X, y)
     families = {branch.family: branch.estimator for branch in branches}
     for branch in branches if y is None else ():
@@ -129,10 +140,14 @@ def prepare(
         fit_params = dict.fromkeys(families, others | weights)
         score_params = dict.fromkeys(families, weights)
     classify = is_classifier(representative(families.values()))
-    splits = list(check_cv(cv, y, classifier=classify).split(X, y, **split_params))
-    folds = Folds(X, y, splits, split_params.get("groups"), classify=classify and y is not None)
+    groups = split_params.get("groups")
+    if isinstance(cv, str):
+        cv = choose_splitter(X, y, groups, classify, *caps)
+    cv = check_cv(cv, y, classifier=classify)
+    splits = list(cv.split(X, y, **split_params))
+    folds = Folds(X, y, splits, groups, classify=classify and y is not None)
     shared = share_formats(branches, X)
-    return Problem(shared, folds, scorer, fit_params, score_params, routed, branches, patience)
+    return Problem(shared, folds, scorer, fit_params, score_params, routed, branches, cv, patience)
 
 
 def _check_stopping(branches: list[Branch], params: dict[str, Any]) -> None:
