@@ -59,7 +59,7 @@ class Settings:
     # there the steps, and the surrogate's hopes for distant arms, shrink by this factor.
     caution: float = 0.65
     # With no known start, this many arms a parameter are first spread over the region.
-    spread_out: float = 1.5
+    spread_out: float = 0.8
     # Gain is divided by cost to this power. The power is doubled for an unknown estimator, whose
     # cheap arms show the lie of the land, and halved without a clock, when cost is only a guess.
     thrift: float = 0.5
