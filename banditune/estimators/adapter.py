@@ -1,13 +1,17 @@
 """The base class of adapters, and helpers for writing one."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
 WEIGHTS = "sample_weight"
+# From this many training rows on, large trees pay, and one fold ranks arms well.
+MANY_ROWS = 20_000
 Params = dict[str, Any]
 # For each parameter, some of its values.
 Values = Mapping[str, Sequence[Any]]
+# Scores a model in training, and says whether to end the fit.
+Look = Callable[[Any], bool]
 
 
 class Shape(NamedTuple):
@@ -82,6 +86,13 @@ class Adapter:
     def cut_lean(self, model: Any, size: int) -> Any:
         """Like `cut`, where the result need only predict, and only until the next cut."""
         return self.cut(model, size)
+
+    def fit_watched(self, model: Any, train: Sample, sizes: Sequence[int], look: Look) -> None:
+        """Like `fit_lean`, but call `look` at each of the rising `sizes` until it returns True.
+
+        It takes what `cut_lean` would give for that size, and always predicts the same rows with
+        it. If the model cannot be watched, return without fitting it or calling `look`.
+        """
 
 
 def all_among(values: Values, allowed: Values) -> bool:

@@ -6,7 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 
-from banditune.estimators.adapter import Adapter, Params, Sample, Shape, all_among, only_listed
+from banditune.estimators.adapter import (
+    MANY_ROWS,
+    Adapter,
+    Params,
+    Sample,
+    Shape,
+    all_among,
+    only_listed,
+)
 from banditune.space.families import takes
 
 TREE_COSTS = {
@@ -32,6 +40,14 @@ class Booster(Adapter):
 
     def starts(self, shape: Shape) -> list[Params]:
         """Return a middling setting, then one for noisy data and one for clean data."""
+        if shape.rows >= MANY_ROWS:
+            leaves, rounds = min(0.3 * shape.rows**0.5, 160), 200 if shape.classes else 400
+            columns, penalty = min(max(3.3 * shape.columns**-0.5, 0.3), 0.55), shape.plenty**2
+            return [
+                _spell(rounds, 0.1, leaves / 1.5, 20, columns, 0.5 * penalty),
+                _spell(rounds, 0.1, leaves / 4, 40, 1.3 * columns, 5 * penalty),
+                _spell(rounds, 0.1, leaves * 1.6, 10, columns, 0.5 * penalty),
+            ]
         leaves = min(max(0.25 * shape.rows**0.5, 4), 40)
         columns = min(max(3.3 * shape.columns**-0.5, 0.2), 0.8)
         leaf_rows = min(18 if shape.classes else max(shape.rows / 100, 7), 20, shape.rows / 8)

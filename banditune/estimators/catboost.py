@@ -15,6 +15,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.utils.class_weight import compute_sample_weight
 
 from banditune.estimators.adapter import (
+    MANY_ROWS,
     WEIGHTS,
     Params,
     Sample,
@@ -77,7 +78,7 @@ class CatBoost(Booster):
 
     def starts(self, shape: Shape) -> list[Params]:
         """Return a middling setting, then one for noisy data and one for clean data."""
-        depth = 6 if shape.rows > 2000 else 5
+        depth = 8 if shape.rows >= MANY_ROWS else 6 if shape.rows > 2000 else 5
         columns = min(max(3.3 * shape.columns**-0.5, 0.2), 0.8)
         rounds = 150 if shape.classes else 250
         groups = ROUNDS, RATE, DEPTH, PENALTY, COLUMNS

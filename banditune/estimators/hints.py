@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from banditune.estimators.adapter import Shape
+from banditune.estimators.adapter import MANY_ROWS, Shape
 from banditune.estimators.registry import find
 from banditune.space.dimensions import Choice, Dimension, Point, is_number
 from banditune.space.families import Branch
@@ -38,7 +38,8 @@ def find_hints(branch: Branch, shape: Shape) -> Hints:
             rate_axis = axis
     starts = [_point(branch, wishes[0] | wish, configured) for wish in wishes]
     trusted, few_rows = bool(wishes[0]), shape.rows < FEW_ROWS
-    return Hints(list(dict.fromkeys(starts)), trusted, powers, boosting, rate_axis, few_rows)
+    starts, many_rows = list(dict.fromkeys(starts)), shape.rows >= MANY_ROWS
+    return Hints(starts, trusted, powers, boosting, rate_axis, few_rows, many_rows)
 
 
 def _is_positive(dimension: Dimension) -> bool:

@@ -1,14 +1,15 @@
 """LightGBM."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.metaestimators import available_if
 
-from banditune.estimators.adapter import WEIGHTS, Params, Sample, copy_with, only_listed
+from banditune.estimators.adapter import WEIGHTS, Look, Params, Sample, copy_with, only_listed
 from banditune.estimators.boosting import RATE, ROUNDS, Booster, setting
 
 
@@ -57,13 +58,25 @@ class LightGBM(Booster):
         That takes a fifth of a small fit. LightGBM's own `fit` still plays the first round, so
         the booster is set up as usual and grows the same trees.
         """
+        if (trees := self._start(model, train)) is None:
+            return self.fit(model, train)
+        return trees.grow(model.n_estimators)
+
+    def fit_watched(self, model: Any, train: Sample, sizes: Sequence[int], look: Look) -> None:
+        if (trees := self._start(model, train)) is not None:
+            # LightGBM leaves a first round without a split out of its running predictions.
+            trees.is_watched_ = trees.booster_.feature_importance().any()
+            any(look(trees.grow(size)) for size in sizes)
+
+    def _start(self, model: Any, train: Sample) -> Any:
+        """Return the trees of the first round; None if they could not stand in for the model."""
         X, classifies = train.X, is_classifier(model)
         # Only for these does the model's `predict` hand rows and results on unchanged.
         is_array = type(X) is np.ndarray and X.dtype.kind in "fiu"
         is_frame = type(X).__module__.startswith("pandas")
         usual = not classifies or model.objective in (None, "binary", "multiclass")
         if callable(model.objective) or not (usual and (is_array or is_frame)):
-            return self.fit(model, train)
+            return None
         trees = _Classifier(model, np.unique(train.y)) if classifies else _Regressor(model)
 
         def take_over(progress: Any) -> None:
@@ -73,9 +86,6 @@ class LightGBM(Booster):
         with suppress(_Started):
             self.fit(model, train, take_over)
         trees.tree_counts_ = [trees.booster_.current_iteration()]
-        for _ in range(1, model.n_estimators):
-            trees.booster_.update()
-            trees.tree_counts_.append(trees.booster_.current_iteration())
         return trees
 
     def fit_until_stopped(self, model: Any, train: Sample, stop: Sample, patience: int) -> Any:
@@ -135,14 +145,40 @@ class _Trees(BaseEstimator):
 
     booster_: Any
     tree_counts_: list[int]
+    # Whether it is always asked about the same rows.
+    is_watched_ = False
     # Wrappers ask that this exists.
     fit = None
 
     def __init__(self, model: Any, classes_: Any = None) -> None:
         self.model, self.classes_ = model, classes_
 
+    def grow(self, rounds: int) -> Self:
+        while len(self.tree_counts_) < rounds:
+            self.booster_.update()
+            self.tree_counts_.append(self.booster_.current_iteration())
+        return self
+
     def predict(self, X: Any, **options: Any) -> Any:
+        if self.is_watched_ and not options:
+            return self._running_predictions(X)
         return self.booster_.predict(X, num_threads=self.booster_.params["num_threads"], **options)
+
+    def _running_predictions(self, X: Any) -> Any:
+        """Have the booster keep these rows' predictions up to date, so each tree is walked once."""
+        booster, found = self.booster_, []
+        if not booster.valid_sets:
+            # Its metric needs targets, but nothing reads that metric.
+            y = np.resize(booster.train_set.get_label(), len(X))
+            rows = booster.train_set.create_valid(X, y, params=booster.train_set.params)
+            booster.add_valid(rows, "scored")
+
+        def keep(predictions: np.ndarray, rows: Any) -> list[Any]:
+            found.append(predictions.copy())
+            return []
+
+        booster.eval_valid(keep)
+        return found[0]
 
 
 class _Regressor(RegressorMixin, _Trees):

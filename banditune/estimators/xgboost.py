@@ -1,10 +1,11 @@
 """XGBoost."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from banditune.estimators.adapter import WEIGHTS, Params, Sample, Values, all_among, copy_with
+from banditune.estimators.adapter import WEIGHTS, Look, Params, Sample, Values, all_among, copy_with
 from banditune.estimators.boosting import RATE, ROUNDS, Booster
 from banditune.estimators.sklearn_ensembles import Forest
 
@@ -28,6 +29,15 @@ class XGBoost(Booster):
     def cut_lean(self, model: Any, size: int) -> Any:
         model.get_booster().best_iteration = size - 1
         return model
+
+    def fit_watched(self, model: Any, train: Sample, sizes: Sequence[int], look: Look) -> None:
+        from xgboost.callback import TrainingCallback
+
+        class Watcher(TrainingCallback):
+            def after_iteration(self, booster: Any, epoch: int, evals_log: Any) -> bool:
+                return epoch + 1 in sizes and look(copy_with(model, _Booster=booster[: epoch + 1]))
+
+        self.fit(model.set_params(callbacks=[Watcher()]), train)
 
     def fit_until_stopped(self, model: Any, train: Sample, stop: Sample, patience: int) -> Any:
         if not callable(model.objective):

@@ -16,12 +16,13 @@ def to_line(content: dict[str, Any]) -> bytes:
 def from_record(record: Record) -> dict[str, Any]:
     """Return a record as values that JSON can hold."""
     pull = record.pull
+    points = pull.points[: -record.outcome.unreached or None]
     return {
         "ticket": int(record.ticket),
         "seen": int(record.seen),
         "plan": record.plan,
         "branch": int(pull.branch),
-        "points": [[_number(code) for code in point] for point in pull.points],
+        "points": [[_number(code) for code in point] for point in points],
         "fold": int(pull.fold),
         "rows": _count(pull.rows),
         "lazy": bool(pull.lazy),

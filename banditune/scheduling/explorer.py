@@ -2,12 +2,13 @@
 
 import math
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.choices import Chooser
-from banditune.scheduling.fidelity import Fidelities
+from banditune.scheduling.drafts import Drafts, fidelities_for
 from banditune.scheduling.proposals import Proposer
 from banditune.scheduling.records import Pull
 
@@ -55,6 +56,15 @@ class Explorer:
                 return self._proposer(branch).propose(rng, math.inf)
         return None
 
+    def draft_or_refine(self, rng: np.random.Generator) -> Pull | None:
+        """Return a lone booster's next draft or, once only, the best draft refined."""
+        proposer = self._proposer(self._branches[0])
+        if not (isinstance(drafts := proposer.fidelities, Drafts) and drafts.is_drafting):
+            return None
+        if not drafts.is_due() and (pull := proposer.propose(rng, self._budget.dearest_new_arm)):
+            return replace(pull, reason="draft")
+        return drafts.refine()
+
     def climb(self, branch: int) -> Pull | None:
         """Return a pull of a branch's best curve at a higher fidelity, if one is due."""
         return self._proposer(branch).climb() if self._fertile[branch] else None
@@ -89,6 +99,8 @@ class Explorer:
 
     def _proposer(self, branch: int) -> Proposer:
         if branch not in self._proposers:
-            levels = Fidelities(self._budget, branch, shared=self._shared, sampled=self._sampled)
+            levels = fidelities_for(
+                self._budget, branch, shared=self._shared, sampled=self._sampled
+            )
             self._proposers[branch] = Proposer(self._budget, branch, levels)
         return self._proposers[branch]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.features import Batch, linear_trend, log_values
-from banditune.scheduling.records import Pull, with_code
+from banditune.scheduling.records import Pull, Watch, with_code
 from banditune.space.dimensions import Floats, Point
 
 
@@ -44,7 +44,13 @@ class Fidelities:
     ----------
     axis : int or None
         The parameter that is set here, and so is not searched.
+    watches : bool
+        Whether a pull may end early, as a booster's on many rows and against the clock may.
+    is_drafting : bool
+        Whether new arms are `Drafts`.
     """
+
+    is_drafting = False
 
     def __init__(self, budget: Budget, branch: int, *, shared: bool, sampled: bool) -> None:
         self._budget, self._ledger, self._settings = budget, budget.ledger, budget.settings
@@ -53,6 +59,11 @@ class Fidelities:
         if self.axis is not None:
             self._levels = self._region.dimensions[self.axis]
             self._highest = self._levels.value(self._levels.code_at(np.ones(1))[0])
+        hints = self._region.hints
+        self.watches = budget.is_timed and hints.is_boosting and hints.many_rows
+        # The levels below a pull's top, in powers of `level_ratio`. A watched pull scores them all
+        # and may end on the second, so it leaves out the lowest, which say too little.
+        self._steps = np.arange(1.0, 5 if self.watches else 8)
         # Each sample is a quarter of the next. Under two of them could not show a trend in cost.
         excess = math.log(max(self._region.rows / self._settings.sample_rows, 1), 4)
         n_samples = max(math.ceil(excess), 2) if sampled and excess > 0.5 else 0
@@ -79,17 +90,39 @@ class Fidelities:
         order = np.argsort(-score, kind="stable")
         return Curves(best[order], top[order], gain[order], score[order])
 
+    def starts(self) -> list[Point]:
+        """Return the arms to try first."""
+        return self._region.hints.starts
+
+    def confine(self, codes: Floats) -> Floats:
+        """Return candidates with any parameter set that is, for now, not searched."""
+        return codes
+
+    def is_spent(self, curves: Curves) -> bool:
+        """Whether too little time is left for any new arm to be worth trying."""
+        return False
+
     def pull(self, point: Point, fold: int) -> Pull:
         """Return a point's first pull, which also scores the untried levels below it."""
+        return self._pull(point, fold, self._steps, self._watch(fold) if self.watches else None)
+
+    def _pull(self, point: Point, fold: int, steps: Floats, watch: Watch | None) -> Pull:
         points = [point]
         if self.axis is not None:
-            lower = self._region.size_of(point) / self._settings.level_ratio ** np.arange(1, 8)
+            lower = self._region.size_of(point) / self._settings.level_ratio**steps
             for code in dict.fromkeys(self._levels.nearest_codes(lower).tolist()):
                 if (below := with_code(point, self.axis, code)) != point:
                     if self._ledger.is_tried(self._branch, below):
                         break
                     points.append(below)
-        return Pull.of(self._branch, points[::-1], fold, lazy=True)
+        return Pull.of(self._branch, points[::-1], fold, lazy=True, watch=watch)
+
+    def _watch(self, fold: int) -> Watch:
+        """End a pull that cannot come near the best curve's score on its fold."""
+        ledger = self._ledger
+        best = [ledger.scores[arm].get(fold) for arm in self.curves().best[:1]]
+        bar = best[0].value - ledger.belief.noise if best and best[0] else -math.inf
+        return Watch(bar, self._budget.dearest_new_arm)
 
     def climb(self, curves: Curves, start: Point) -> Pull | None:
         """Return the best curve's pull at its next fidelity, if that is due and can be afforded.
@@ -102,16 +135,34 @@ class Fidelities:
             return Pull.of(self._branch, [start], ledger.order[0], rows) if rows else None
         top, belief = curves.top[0], ledger.belief
         doubt = max(belief.spread[top], belief.noise / ledger.n_folds)
+        if ledger.n_folds == 1 and np.isfinite(curves.score).sum() >= settings.parents:
+            # One split shows no noise, so a gain is measured against the gap between runners-up.
+            doubt = np.ptp(curves.score[1 : settings.parents]) or np.spacing(curves.gain[0])
         if self.axis is None or not 0 < settings.least_gain * doubt < curves.gain[0]:
             return None
         level = ledger.level.values[top]
-        affordable = level * self._budget.dearest_new_arm / max(ledger.cost.values[top], 1e-9)
+        affordable = self._rounds_in(self._budget.dearest_new_arm, top)
         code = self._levels.nearest_codes(np.array([min(settings.climb * level, affordable)]))
         point = with_code(ledger.points[top], self.axis, code.item())
         is_higher = level * settings.slack < self._region.size_of(point) <= affordable + 1
         if not is_higher or ledger.is_tried(self._branch, point):
             return None
         return self.pull(point, ledger.first_fold(self._branch, point) or 0)
+
+    def _rounds_in(self, seconds: float, top: int) -> float:
+        """Return how many rounds can be had in this time, on the curve that ends in arm `top`."""
+        ledger, fixed = self._ledger, 0.0
+        level, cost = ledger.level.values, ledger.cost.values
+        arms = [arm for arm in ledger.curves[ledger.curve.values[top]] if ledger.scores[arm]]
+        if self.watches and len(arms) > 1:
+            # Binning and the first rounds are slow, so the latest rounds tell what more would cost.
+            arms = sorted(arms, key=level.__getitem__)[-2:]
+            times = [next(iter(ledger.scores[arm].values())).fit_time for arm in arms]
+            fixed = np.clip(np.polyfit(level[arms], times, 1)[1], 0, cost[top] / 2)
+        return float(level[top] * (seconds - fixed) / max(cost[top] - fixed, 1e-9))
+
+    def _most_rounds(self, curves: Curves) -> float:
+        return math.inf
 
     def _next_sample(self) -> int | None:
         done = max(self._ledger.samples[self._branch], default=(0, 0))[0]
@@ -136,7 +187,7 @@ class Fidelities:
             return 1.0
         if not (hints.is_boosting and scored.any()):
             # Forests rank alike at any size, so only the best of them climbs.
-            new.codes[:, self.axis] = hints.starts[0][self.axis]
+            new.codes[:, self.axis] = self.starts()[0][self.axis]
             return 1.0
 
         def log_rate(batch: Batch) -> Floats | float:
@@ -150,6 +201,7 @@ class Fidelities:
         best_first = scored / np.sqrt(1 + np.arange(len(scored)))
         trend = linear_trend(seen, np.log(peak) + log_rate(seen), best_first, new)
         wanted = np.exp(trend - log_rate(new))
-        new.codes[:, self.axis] = self._levels.nearest_codes(wanted)
+        rounds = np.minimum(wanted, self._most_rounds(curves))
+        new.codes[:, self.axis] = self._levels.nearest_codes(rounds)
         # Stopping at half of the peak costs little, but sooner does.
         return np.minimum(2 * self._highest / wanted, 1) ** 2

@@ -144,7 +144,7 @@ class Ledger:
 
     def close(self, pull: Pull, outcome: Outcome, elapsed: float) -> list[tuple[int, float]]:
         """Enter an open pull's outcome. Return each arm scored, with its fold-corrected score."""
-        arms = self.withdraw(pull)
+        arms = self.withdraw(pull)[: -outcome.unreached or None]
         self.spent_seconds[pull.branch] += outcome.seconds
         self.spent_fits[pull.branch] += bool(outcome.scores)
         self.n_fits += bool(outcome.scores)

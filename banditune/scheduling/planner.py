@@ -13,7 +13,7 @@ from banditune.scheduling.race import Race
 from banditune.scheduling.records import Pull
 
 # The rules, in order. Each is a method below, and its name is the reason that a pull is given.
-RULES = ("sweep", "wait", "finish", "open", "climb", "race", "propose", "settle")
+RULES = ("sweep", "wait", "refine", "finish", "open", "climb", "race", "propose", "settle")
 # Every so many decisions the planner starts afresh from the ledger and a new seed, so that a
 # resumed search need only think again from the last such point.
 CHECKPOINT = 256
@@ -100,6 +100,10 @@ class Planner:
     def _wait(self) -> Pull | None:
         """Keep the later rules, which all depend on scores, from running too far ahead of them."""
         return WAIT if self._ledger.n_in_flight >= self._window else None
+
+    def _refine(self) -> Pull | None:
+        """On many rows, draft a booster's arms at a high rate, then fit the best at a low one."""
+        return self._explorer.draft_or_refine(self._rng) if self._explores else None
 
     def _finish(self) -> Pull | None:
         """Give the leader its folds, if spending on anything else could leave too little."""

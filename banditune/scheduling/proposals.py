@@ -25,7 +25,7 @@ class Proposer:
         self._budget, self._ledger, self._settings = budget, budget.ledger, budget.settings
         self._branch, self._region = branch, budget.ledger.regions[branch]
         self.fidelities, self._hints = fidelities, self._region.hints
-        is_cautious = self._hints.trusted and self._hints.few_rows
+        is_cautious = self._hints.trusted and (self._hints.few_rows or fidelities.is_drafting)
         self._caution = self._settings.caution if is_cautious else 1
         self._encode = Encoder(self._region, fidelities.axis)
         self._surrogate = Surrogate(self._encode.owners, self._settings)
@@ -33,7 +33,7 @@ class Proposer:
 
     def start(self) -> Pull:
         """Return the first pull of the branch's first start, on all the rows."""
-        return self._pull(self._hints.starts[0], 0)
+        return self._pull(self.fidelities.starts()[0], 0)
 
     def climb(self) -> Pull | None:
         """Return a pull at a higher fidelity, if one is due."""
@@ -48,14 +48,17 @@ class Proposer:
             return pull
         if not turn:
             return self.start()
+        if self.fidelities.is_spent(curves):
+            return None
         # The surrogate sees the best curves, and the latest so that it does not repeat them.
         kept = np.zeros(turn, bool)
         kept[np.argsort(curves.top)[-settings.modelled // 3 :]] = True
         kept[np.flatnonzero(~kept)[: settings.modelled - kept.sum()]] = True
         curves = Curves(*(column[kept] for column in vars(curves).values()))
         seen = self._encode(np.array([ledger.points[arm] for arm in curves.top.tolist()]))
-        starts = [point for point in self._hints.starts if self._is_new(point)]
-        new = self._encode(np.vstack([*starts, self._candidates(seen.codes, rng)]))
+        starts = [point for point in self.fidelities.starts() if self._is_new(point)]
+        candidates = self.fidelities.confine(self._candidates(seen.codes, rng))
+        new = self._encode(np.vstack([*starts, candidates]))
         # The matrices are tiny, and BLAS threads would only fight the workers for cores.
         with _blas().limit(limits=1):
             worth = self._promise(curves, turn, seen, new)

@@ -1,5 +1,6 @@
 """The plain values that pass between the scheduler, the workers and the journal."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -7,6 +8,25 @@ from banditune.space.dimensions import Point
 
 # The axis of a fidelity that counts training rows, which are no parameter of an arm.
 ROWS = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Watch:
+    """Lets a pull end below its top level: if it cannot reach the score `bar`, or if its next
+    level would take it past `seconds`. An objective that cannot score as it trains ignores this.
+    """
+
+    bar: float = -math.inf
+    seconds: float = math.inf
+
+    def ends(self, sizes: Sequence[int], values: Sequence[float], seconds: float) -> bool:
+        """Whether to end, given all the levels' `sizes`, the scores so far and the time spent."""
+        done = len(values)
+        if done == len(sizes) or seconds * sizes[done] / sizes[done - 1] > self.seconds:
+            return True
+        # Gains mostly shrink from level to level, but a curve can pick up again.
+        gain = max(values[-1] - values[-2], 0) if done > 1 else math.inf
+        return values[-1] + 2 * gain * (len(sizes) - done) < self.bar
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,11 +41,14 @@ class Fidelity:
         The amounts at which to score, rising: numbers of rows, or codes on that axis.
     lazy : bool
         Whether scoring, which begins at the top, may stop once the score has begun to fall.
+    watch : Watch or None
+        When training may end early.
     """
 
     axis: int
     levels: tuple[float, ...]
     lazy: bool = False
+    watch: Watch | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,12 +80,13 @@ class Pull:
         fold: int,
         rows: int | None = None,
         lazy: bool = False,
+        watch: Watch | None = None,
     ) -> "Pull":
-        """Return the pull that has these `points`, `rows` and `lazy`."""
+        """Return the pull that has these `points`, `rows`, `lazy` and `watch`."""
         fidelity = None if rows is None else Fidelity(ROWS, (rows,))
         if len(points) > 1:
             axis = next(a for a, code in enumerate(points[0]) if code != points[-1][a])
-            fidelity = Fidelity(axis, tuple(point[axis] for point in points), lazy)
+            fidelity = Fidelity(axis, tuple(point[axis] for point in points), lazy, watch)
         return cls(branch, points[-1], fold, fidelity)
 
     @property
@@ -82,6 +106,11 @@ class Pull:
     def lazy(self) -> bool:
         """Whether the first `points` may be left unscored."""
         return self.fidelity is not None and self.fidelity.lazy
+
+    @property
+    def watch(self) -> Watch | None:
+        """When the fit may end before its last `points`."""
+        return self.fidelity.watch if self.fidelity else None
 
 
 def with_code(point: Point, axis: int, code: float) -> Point:
@@ -122,10 +151,12 @@ class Outcome:
 
     A failed fit scores only its last point, and a lazy one may leave out the first few.
     `scores` is empty if the fit was cut short to keep the time budget, which is no failure.
+    If a `Watch` ended the fit, its last `unreached` points count as never ordered.
     """
 
     scores: tuple[Score, ...]
     seconds: float
+    unreached: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -88,3 +88,12 @@ class Settings:
     least_gain: float = 0.5
     # Even a quadratic model is quick on this many rows, so large data is first sampled down to it.
     sample_rows: float = 2500
+    # On many rows, a booster's settings are first compared at this rate, where a fit is short.
+    # Such drafts get this share of the budget, and each of them about this share of theirs.
+    draft_rate: float = 0.25
+    draft_share: float = 0.4
+    draft_fit_share: float = 0.2
+    # The best is then fitted at a rate up to this many times lower, beyond which little is gained.
+    # There, its score peaks at about this many times the product of rate and rounds.
+    slowdown: float = 8
+    later_peak: float = 1.3

@@ -25,6 +25,8 @@ class Hints:
         The learning rate, if searched. The best size is inversely proportional to it.
     few_rows : bool
         Whether the data is so small that the best of many arms is largely the luckiest.
+    many_rows : bool
+        Whether it is so large that one fold ranks arms well, and only a few fits can be had.
     """
 
     starts: list[Point]
@@ -33,6 +35,7 @@ class Hints:
     is_boosting: bool = False
     rate_axis: int | None = None
     few_rows: bool = False
+    many_rows: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from banditune.scheduling.planner import RULES
+from banditune.scheduling.records import Outcome, Score, Watch
 from banditune.space.dimensions import Range
 from banditune.space.region import Hints, Region
 from benchmarks import generated
@@ -53,7 +54,7 @@ def every_family_is_tried(**settings):
     return simulate(job, [line()] * 3, policy=Loyal(), fits=30, **settings)[0].spent_fits.all()
 
 
-def a_rising_leader_gets_more_rounds_before_more_folds(**settings):
+def a_rising_leader_gets_more_rounds_before_more_folds(order=range(5), **settings):
     hints = Hints([(0.1, 10.0), (0.2, 10.0), (0.3, 10.0)], trusted=True)
     region = Region([Range(0.0, 1.0), Range(1, 1000, log=True, integer=True)], lambda: hints, 1)
 
@@ -64,8 +65,31 @@ def a_rising_leader_gets_more_rounds_before_more_folds(**settings):
         ]
         return type(scores[0])(tuple(outcome.scores[0] for outcome in scores), 0.1)
 
-    ledger, *_ = simulate(job, [region], seconds=6, **settings)
-    return ledger.level.values[ledger.finished[1]] > 300
+    ledger, *_ = simulate(job, [region], order, seconds=6, **settings)
+    return ledger.level.values[ledger.finished[1 if len(order) > 1 else slice(None)]].max() > 300
+
+
+def on_many_rows(folds=1, seconds=40, **settings):
+    """Search a booster that gains from a low rate. Return its best loss, and the workers."""
+    hints = Hints([(0.2, 0.1, 200.0)], True, {2: 0.9}, True, 1, many_rows=True)
+    axes = [Range(0.0, 1.0), Range(0.01, 0.5, log=True), Range(10, 2000, log=True, integer=True)]
+
+    def job(pull):
+        scores, sizes = [], [point[2] for point in pull.points]
+        for x, rate, rounds in pull.points:
+            loss = 0.1 * (x - 0.5) ** 2 + 0.1 * rate + 0.02 * np.log(rate * rounds / 15) ** 2
+            scores.append(Score(1e-4 * np.sin(pull.fold + 99 * x) - loss, fit_time=rounds / 50))
+            if pull.watch and pull.watch.ends(sizes, [s.value for s in scores], rounds / 50):
+                break
+        return Outcome(tuple(scores), scores[-1].fit_time, len(sizes) - len(scores))
+
+    region = Region(axes, lambda: hints, 2)
+    ledger, workers, _ = simulate(job, [region], range(folds), seconds=seconds, **settings)
+    return -ledger.belief.mean[ledger.finished].max(), workers
+
+
+def a_booster_on_many_rows_ends_at_a_low_rate(**settings):
+    return on_many_rows(**settings)[0] < 0.004 and on_many_rows(5, 80, **settings)[0] < 0.006
 
 
 def a_good_arm_is_finished_early(**settings):
@@ -79,6 +103,7 @@ def a_grid_is_raced(**settings):
 PROMISES = {
     "sweep": a_grids_last_arm_can_win,
     "wait": proposals_learn_from_scores,
+    "refine": a_booster_on_many_rows_ends_at_a_low_rate,
     "finish": a_leader_is_finished_however_bold_the_policy,
     "open": every_family_is_tried,
     "climb": a_rising_leader_gets_more_rounds_before_more_folds,
@@ -92,6 +117,30 @@ PROMISES = {
 def test_a_rule_keeps_its_promise(rule):
     assert PROMISES[rule]()
     assert not PROMISES[rule](without=(rule,))
+
+
+def test_one_split_is_raced_over_rounds():
+    assert a_rising_leader_gets_more_rounds_before_more_folds(order=[0])
+
+
+@pytest.mark.parametrize("size", [1, 4])
+@pytest.mark.parametrize("folds", [1, 5])
+@pytest.mark.parametrize("seconds", [5, 30, 300])
+def test_refining_keeps_the_deadline(seconds, folds, size):
+    assert on_many_rows(folds, seconds, size=size)[1].time < seconds + 1e-6
+
+
+def test_drafts_leave_fits_for_refining():
+    assert "refine" in [pull.reason for pull in on_many_rows(5, 900, fits=8)[1].pulls]
+
+
+def test_a_watch_ends_only_a_hopeless_or_a_late_pull():
+    watch, sizes = Watch(bar=10, seconds=5), [10, 20, 40, 80]
+    assert not watch.ends(sizes, [0], 1)
+    assert not watch.ends(sizes, [0, 4], 1)
+    assert not watch.ends(sizes, [12, 11], 1)
+    assert watch.ends(sizes, [0, 1], 1)
+    assert watch.ends(sizes, [0, 4], 3)
 
 
 def flat_first_folds(rng):

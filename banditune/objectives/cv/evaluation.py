@@ -3,6 +3,7 @@
 import math
 import traceback
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,7 +14,8 @@ import numpy as np
 from sklearn import get_config
 from sklearn.utils import get_tags
 
-from banditune.estimators.adapter import Sample, Shape
+from banditune.estimators.adapter import MANY_ROWS, Sample, Shape
+from banditune.estimators.boosting import Booster
 from banditune.estimators.hints import find_hints
 from banditune.estimators.wrappers import Unwrapped
 from banditune.objectives.cv.early_stopping import STOPPING_SHARE, fit_until_stopped
@@ -21,9 +23,9 @@ from banditune.objectives.cv.folds import Rows, copy_if_possible
 from banditune.objectives.cv.metrics import quick_score
 from banditune.objectives.cv.prefixes import Data, PrefixCache, is_divisible
 from banditune.objectives.cv.problem import Problem
-from banditune.objectives.cv.scoring import SINGLE, steering_metric
+from banditune.objectives.cv.scoring import SINGLE, ScoringError, steering_metric
 from banditune.objectives.cv.sizes import plain_ensemble, size_axis
-from banditune.scheduling.records import Outcome, Pull, Score
+from banditune.scheduling.records import Outcome, Pull, Score, Watch
 from banditune.space.families import Branch
 from banditune.space.region import Region
 
@@ -106,21 +108,30 @@ class CrossValidation:
         return CrossValidation(self.problem, share=False, train_scores=self.train_scores)
 
     def __call__(self, pull: Pull) -> Outcome:
-        start = perf_counter()
+        start, sizes, watched = perf_counter(), self._sizes(pull), list[Score]()
+
+        def look(levels: list[int], fitted: _Fitted) -> bool:
+            fit_time = perf_counter() - start - sum(score.score_time for score in watched)
+            watched.append(self._score(fitted, pull, fit_time))
+            values, watch = [score.value for score in watched], pull.watch or Watch()
+            return watch.ends(levels, values, perf_counter() - start)
+
         try:
-            fitted = self._fit(pull)
-        except Exception:
-            if self.strict and pull.rows is None:
+            fitted = self._fit(pull, look)
+        except Exception as error:
+            if (self.strict and pull.rows is None) or isinstance(error, ScoringError):
                 raise
             seconds = perf_counter() - start
             failure = Score(math.nan, fit_time=seconds, error=traceback.format_exc())
             return Outcome((failure,), seconds)
+        if watched:
+            return Outcome(tuple(watched), perf_counter() - start, len(pull.points) - len(watched))
         fit_time = perf_counter() - start
         shared = len(pull.points) > 1
         scores = [self._score(self._guarded(fitted) if shared else fitted, pull, fit_time)]
-        for size, share in self._smaller_sizes(pull):
+        for size in reversed(sizes[:-1]):
             smaller = self._cut(fitted, fitted.parts.core, size)
-            scores.append(self._score(smaller, pull, fit_time * share))
+            scores.append(self._score(smaller, pull, fit_time * (size / sizes[-1])))
             if pull.lazy and not scores[-1].value >= scores[-2].value:
                 break
         return Outcome(tuple(reversed(scores)), perf_counter() - start)
@@ -136,13 +147,12 @@ class CrossValidation:
         safe = self.problem.scoring.sees_only_predictions
         return fitted if safe else replace(fitted, model=copy_if_possible(fitted.model))
 
-    def _smaller_sizes(self, pull: Pull) -> list[tuple[int, float]]:
-        """List the other points' sizes, largest first, each with its share of the fit."""
+    def _sizes(self, pull: Pull) -> list[int]:
+        """List the sizes of the points that share a fit, rising."""
         if pull.fidelity is None or pull.rows:
             return []
         dimension = list(self.branches[pull.branch].axes)[pull.fidelity.axis]
-        top, *sizes = (int(dimension.value(level)) for level in reversed(pull.fidelity.levels))
-        return [(size, size / top) for size in sizes]
+        return [int(dimension.value(level)) for level in pull.fidelity.levels]
 
     def _rows(self, pull: Pull) -> tuple[Rows, Rows]:
         folds = self.problem.folds
@@ -152,7 +162,8 @@ class CrossValidation:
         # Scoring can be the slow part, so a sample shrinks both sides.
         return train[folds.sample(train, pull.rows)], test[folds.sample(test, pull.rows // 2)]
 
-    def _fit(self, pull: Pull) -> _Fitted:
+    def _fit(self, pull: Pull, look: Callable[[list[int], _Fitted], bool]) -> _Fitted:
+        """Fit the pull's arm. If the fit is watched, only what `look` gets can be scored."""
         problem, folds = self.problem, self.problem.folds
         branch = problem.branches[pull.branch]
         model = branch.build(pull.point)
@@ -205,6 +216,18 @@ class CrossValidation:
             score = partial(self._score_stopping, fitted, stop, X)
             core, fitted.rounds = fit_until_stopped(parts, given, watched, problem.patience, score)
             return self._cut(fitted, core, fitted.rounds)
+        # Watching is also the quickest way to score a booster on many rows at every level.
+        is_worth_watching = not pull.lazy and len(rows) >= MANY_ROWS
+        if lean and isinstance(parts.adapter, Booster) and (pull.watch or is_worth_watching):
+            sizes, looks = self._sizes(pull) or [parts.adapter.rounds(parts.core)], []
+
+            def look_at(core: Any) -> bool:
+                looks.append(look(sizes, replace(fitted, model=parts.around(core))))
+                return looks[-1]
+
+            parts.adapter.fit_watched(parts.core, given, sizes, look_at)
+            if looks:
+                return fitted
         parts.core = (parts.adapter.fit_lean if lean else parts.adapter.fit)(parts.core, given)
         return replace(fitted, model=parts.around(parts.core))
 
