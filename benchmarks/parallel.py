@@ -1,6 +1,7 @@
 """How busy the workers are kept, and what deadlines, resuming and sharing the data cost.
 
-python -m benchmarks.parallel [busy] [limit] [uneven] [deadline] [resume] [memory]
+python -m benchmarks.parallel [swap] [folds] [busy] [limit] [uneven] [deadline] [resume] [memory]
+python -m benchmarks.parallel swap --backend loky --workers 16
 """
 
 import argparse
@@ -9,7 +10,8 @@ import sys
 import tempfile
 import time
 import warnings
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 
 import joblib
 import numpy as np
@@ -17,13 +19,13 @@ import psutil
 from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import RandomizedSearchCV
+from sklearn.model_selection import GridSearchCV, LeaveOneOut, RandomizedSearchCV
 
 from banditune import BanditSearchCV
 
 X = np.arange(50.0)[:, None]
 SPACE = {"a": stats.uniform(), "b": stats.uniform()}
-MANY = 64
+MANY, ARMS = 64, {"n_iter": 48}
 
 
 class Sleeper(BaseEstimator):
@@ -41,6 +43,14 @@ class Sleeper(BaseEstimator):
     def score(self, X, y=None):
         noise = np.sin(1e4 * (self.a + np.e * self.b) * (X[0, 0] + 1))
         return 0.02 * noise - (self.a - 0.3) ** 2 - (self.b - 0.6) ** 2
+
+
+class Steady(Sleeper):
+    """Sleeps between `seconds` and twice that."""
+
+    def fit(self, X, y=None):
+        time.sleep(self.seconds * (1 + (1000 * (self.a + np.pi * self.b)) % 1))
+        return self
 
 
 def grid(side):
@@ -62,6 +72,65 @@ def report_busy(label, workers, seconds, space, **options):
         f"{label}: {workers} workers, fits of {seconds} s: {share:.0%} busy, "
         f"{search.n_fits_} fits in {wall:.1f} s ({search.n_fits_ / wall:.0f} a second)"
     )
+
+
+def swap(backend="threading", workers=(16, MANY), runs=3):
+    """Print the wall time over scikit-learn's, for 48 arms and fits of 0.3 to 0.6 s."""
+    points = {"a": np.linspace(0, 1, 8).tolist(), "b": np.linspace(0, 1, 6).tolist()}
+
+    def measure(kind, *args, **options):
+        walls, fits = [], []
+        for seed in range(runs):
+            seeded = {"random_state": seed} if "random_state" in options else {}
+            search = kind(Steady(seconds=0.3), *args, refit=False, **options | seeded)
+            start = time.perf_counter()
+            fits.append(getattr(search.fit(X), "n_fits_", 240))
+            walls.append(time.perf_counter() - start)
+        return np.mean(walls), np.mean(fits)
+
+    for size in workers:
+        with ExitStack() as stack:
+            if backend == "dask":
+                from distributed import Client
+
+                local = {"host": "127.0.0.1", "dashboard_address": None}
+                stack.enter_context(Client(n_workers=4, threads_per_worker=size // 4, **local))
+            stack.enter_context(joblib.parallel_config(backend, n_jobs=size))
+            for _ in range(0 if backend == "threading" else 20):
+                if not warm_up(size):
+                    break
+            for peer, space, caps in [
+                (GridSearchCV, points, {}),
+                (RandomizedSearchCV, SPACE, ARMS),
+            ]:
+                theirs, _ = measure(peer, space, **caps)
+                for seeded in ({}, {"random_state": 0}):
+                    ours, fits = measure(BanditSearchCV, space, **caps, **seeded)
+                    print(
+                        f"{size} workers, {'seeded' if seeded else 'unseeded'}: {ours / theirs:.2f}"
+                        f" of {peer.__name__}'s {theirs:.2f} s, in {fits:.0f} fits",
+                        flush=True,
+                    )
+
+
+def warm_up(size):
+    """Give each worker of both libraries a fit of a second or two; say if that took long."""
+    start, folds = time.perf_counter(), [(np.arange(9), np.arange(9))] * size
+    for kind in (GridSearchCV, BanditSearchCV):
+        options = {"policy": "uniform"} if kind is BanditSearchCV else {}
+        kind(Steady(seconds=1), {"a": [0], "b": [0]}, cv=folds, refit=False, **options).fit(X)
+    return time.perf_counter() - start > 3.5
+
+
+def folds():
+    for rows in (200, 2000):
+        for space, caps in [(grid(4), {}), (SPACE, {"n_iter": 16}), (SPACE, {})]:
+            search = BanditSearchCV(Sleeper(), space, cv=LeaveOneOut(), random_state=0, **caps)
+            start = time.process_time()
+            fits = search.fit(np.arange(float(rows))[:, None]).n_fits_
+            each = 1e3 * (time.process_time() - start) / fits
+            label = "continuous" if space is SPACE else "grid"
+            print(f"LeaveOneOut, {rows} rows, {label} {caps}: {fits} fits, {each:.2f} ms each")
 
 
 def busy():
@@ -129,11 +198,16 @@ def memory():
 
 
 def main():
-    parts = {part.__name__: part for part in (busy, limit, uneven, deadline, resume, memory)}
+    every = swap, folds, busy, limit, uneven, deadline, resume, memory
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--backend", default="threading", help="for swap: or loky, or dask")
+    parser.add_argument("--workers", nargs="+", type=int, default=[16, MANY], help="for swap")
+    args = parser.parse_args()
+    parts["swap"] = partial(swap, args.backend, args.workers)
     warnings.simplefilter("ignore", UserWarning)
-    for name in parser.parse_args().parts:
+    for name in args.parts:
         parts[name]()
 
 

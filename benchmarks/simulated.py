@@ -41,7 +41,7 @@ class SimulatedWorkers:
         self.running[ticket] = self.time + result.seconds, result
         self.pulls.append(pull)
 
-    def collect(self, timeout=None):
+    def collect(self, timeout=None, muted=()):
         ticket = min(self.running, key=lambda ticket: self.running[ticket][0])
         if self.running[ticket][0] > self.time + timeout:
             self.time += timeout + 1e-9
@@ -65,7 +65,8 @@ def simulate(job, regions, order=range(N_FOLDS), policy="thompson", seed=0, size
 
     `options` are the budget's caps, and any of the scheduler's settings.
     """
-    caps = {name: options.pop(name) for name in ("arms", "fits", "seconds") if name in options}
+    names = options.keys() & {"arms", "fits", "seconds", "repeatable"}
+    caps = {name: options.pop(name) for name in names}
     ledger, workers = Ledger(regions, order), SimulatedWorkers(job, size)
     budget = Budget(ledger, workers.now, size, Settings(**options), **caps)
     return ledger, workers, Loop(Planner(budget, as_policy(policy), seed), workers).run()

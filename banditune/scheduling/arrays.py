@@ -1,9 +1,9 @@
 """Arrays that grow by one row at a time."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 
 class Column:
@@ -15,7 +15,15 @@ class Column:
         self._buffer: NDArray[Any] = np.zeros((64, *row_shape), dtype)
         self.values = self._buffer[:0]
 
-    def append(self, value: float) -> None:
+    @classmethod
+    def of(cls, rows: NDArray[Any]) -> Self:
+        """Return a column that begins with these rows."""
+        column = cls(rows.dtype.type, *rows.shape[1:])
+        column._buffer = np.concatenate([rows, column._buffer])
+        column.values = column._buffer[: len(rows)]
+        return column
+
+    def append(self, value: ArrayLike) -> None:
         """Add one row, which invalidates earlier views."""
         size = len(self.values)
         if size == len(self._buffer):

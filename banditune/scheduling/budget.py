@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,8 @@ class Budget:
     """Caps on arms, fits and seconds, each infinite if not set.
 
     `reserve` of the fits are kept back, for finishing an arm that the user picks afterwards.
+    A `repeatable` search must not depend on the workers: it neither weighs seconds, nor uses
+    results in the order in which they arrive. One with a cap on seconds never is.
     """
 
     # Bounds the memory and the bookkeeping of the orders that wait for a worker.
@@ -33,9 +36,11 @@ class Budget:
     fits: float = math.inf
     seconds: float = math.inf
     reserve: int = 0
+    repeatable: bool = True
 
     def __post_init__(self) -> None:
         self.reserve = int(min(self.reserve, self.fits - self.ledger.n_folds))
+        self.repeatable &= not self.is_timed
 
     @property
     def has_cap(self) -> bool:
@@ -44,18 +49,37 @@ class Budget:
 
     @property
     def is_timed(self) -> bool:
-        """Whether decisions may depend on the clock, and so on the order in which fits end."""
+        """Whether there is a deadline."""
         return self.seconds < math.inf
 
     @property
-    def window(self) -> float:
-        """How many fits may be in flight when a decision is taken."""
-        if self.is_timed:
-            return math.inf
-        share = self.most_fits * self.settings.window_share // 1
-        return min(max(share, self.settings.least_window), self.MOST_IN_FLIGHT)
+    def is_roomy(self) -> bool:
+        """Whether the caps would let every arm play every fold, as scikit-learn's searches do."""
+        every_fold = self.most_arms * self.ledger.n_folds
+        return every_fold < math.inf and every_fold <= self.fits and not self.is_timed
 
     @property
+    def runs_ahead(self) -> bool:
+        """Whether idle workers play folds that the race has not asked for. A few seldom idle."""
+        return self.is_roomy and self.workers > self.settings.least_window
+
+    def is_saturated(self, *, exploring: bool) -> bool:
+        """Whether so many results are outstanding that the next decision must wait for one."""
+        ledger, settings = self.ledger, self.settings
+        if self.is_timed:
+            return False
+        window = self.most_fits * settings.window_share
+        wave = self.most_arms * settings.wave_share
+        if self.is_roomy and not self.repeatable:
+            # Later folds cost only idle time here, so they hold back no new arm.
+            new = len(set(ledger.curve.values[ledger.awaited].tolist())) if exploring else 0
+            return new >= max(wave, self.workers * settings.wave_share, settings.least_window)
+        if self.is_roomy and exploring:
+            window = min(wave, 2 * window)
+        window = min(max(window // 1, settings.least_window), self.MOST_IN_FLIGHT)
+        return ledger.n_in_flight >= window
+
+    @cached_property
     def most_arms(self) -> float:
         """The most arms that the caps and the space allow."""
         return min(self.arms, sum(region.size for region in self.ledger.regions))

@@ -1,6 +1,6 @@
 """The append-only record of a search. Beliefs, results and resuming all derive from it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -93,6 +93,11 @@ class Ledger:
         """Whether each arm has been scored, has been cut short or is in flight."""
         return (self.claimed.values > 0) | (self.cost.values > 0)
 
+    @property
+    def awaited(self) -> NDArray[np.bool_]:
+        """Whether each arm's first score is in flight."""
+        return (self.claimed.values > 0) & (self.played.values == 0) & ~self.failed.values
+
     def is_tried(self, branch: int, point: Point) -> bool:
         """Return `tried` for one point, which need not be an arm yet."""
         arm = self._arms.get((branch, point))
@@ -105,13 +110,17 @@ class Ledger:
 
     def next_fold(self, arm: int) -> int | None:
         """Return the first fold in its cycle that a live arm has yet to claim."""
-        claimed = self.claimed.values[arm]
+        return next(self.free_folds(arm), None)
+
+    def free_folds(self, arm: int) -> Iterator[int]:
+        """Yield the folds that a live arm has yet to claim, in the order of its cycle."""
+        claimed = int(self.claimed.values[arm])
         if self.failed.values[arm] or claimed == self.n_folds:
-            return None
+            return iter(())
         # The folds are claimed in order, but a time limit or a resumed run may have left a gap.
         start = self._starts.get(self.curve.values[arm], 0) + claimed
         folds = (self.order[(start + step) % self.n_folds] for step in range(self.n_folds))
-        return next(f for f in folds if f not in self.scores[arm] and (arm, f) not in self._ordered)
+        return (f for f in folds if f not in self.scores[arm] and (arm, f) not in self._ordered)
 
     def next_pull(self, arm: int, others: Iterable[int] = ()) -> Pull | None:
         """Return an arm's next pull, shared by those `others` on its curve that are as far on."""
@@ -121,6 +130,11 @@ class Ledger:
         arms = {arm, *(other for other in others if self.next_fold(other) == fold)}
         points = [self.points[a] for a in sorted(arms, key=self.level.values.__getitem__)]
         return Pull.of(int(self.branch.values[arm]), points, fold)
+
+    def is_free(self, pull: Pull) -> bool:
+        """Whether none of a pull's arms has claimed its fold."""
+        arms, fold = self._arms_of(pull), pull.fold
+        return not any(fold in self.scores[arm] or (arm, fold) in self._ordered for arm in arms)
 
     def open(self, pull: Pull) -> None:
         """Note that a pull has been ordered."""

@@ -4,10 +4,10 @@ import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
-from banditune.scheduling.planner import CHECKPOINT, Planner
+from banditune.scheduling.planner import AHEAD, CHECKPOINT, Planner
 from banditune.scheduling.records import Outcome, Pull, Record, Score
 from banditune.workers.protocol import Lost, Workers
 
@@ -24,9 +24,12 @@ class _Order:
 class Loop:
     """Runs a search.
 
-    Under a time budget, results are entered as they arrive. Otherwise they are entered in the
-    order of the decisions, and only when the planner has nothing more to decide without them, so
-    that nothing depends on the number or the speed of the workers.
+    A repeatable search enters results in the order of the decisions, and only when the planner
+    has nothing more to decide without them, so that nothing depends on the number or the speed of
+    the workers. Any other enters them as they arrive.
+
+    Workers that would be idle run ahead, on the folds that the race is likely to ask for. A
+    repeatable search holds each such result back until the planner does ask for it.
 
     Parameters
     ----------
@@ -71,8 +74,15 @@ class Loop:
         self._running: dict[int, tuple[_Order, bool]] = {}
         # Results not yet entered, each with whether it is news to the user.
         self._arrived: dict[Pull, tuple[Record, bool]] = {}
+        # The pulls that were run ahead and have not been asked for.
+        self._unasked: set[Pull] = set()
         self._tickets = self._entered = self._jobs = 0
         self._stopped = False
+
+    @property
+    def n_fits(self) -> int:
+        """The fits in the ledger, and those that were run ahead in vain."""
+        return self._ledger.n_fits + len(self._unasked)
 
     def resume(self, records: Sequence[Record]) -> None:
         """Take up the records of earlier runs, so that none of their fits is repeated.
@@ -81,7 +91,7 @@ class Loop:
         retraced, so that the search goes on exactly as it would have without the break.
         """
         own = 0
-        if not self.budget.is_timed:
+        if self.budget.repeatable:
             own = next(
                 (n for n, r in enumerate(reversed(records)) if r.plan != self._plan), len(records)
             )
@@ -91,6 +101,7 @@ class Loop:
             self._order(record.pull)
             self._enter(self._open[0])
         self._arrived = {record.pull: (record, False) for record in mine}
+        self._unasked = {record.pull for record in mine if record.pull.reason == AHEAD}
         by_ticket = {record.ticket: record for record in mine}
         gap = self._tickets
         while gap in by_ticket:
@@ -105,6 +116,7 @@ class Loop:
         """Search until the planner or `on_pull` says to stop, and return the reason."""
         self._drive(self._planner.next, on_plan=True)
         if not self._stopped:
+            self._wind_down()
             return self._planner.stop_reason()
         self._drive(self._planner.rescue, on_plan=False)
         return "callback"
@@ -120,9 +132,8 @@ class Loop:
             self._enter(order)
 
     def _drive(self, decide: Callable[[], Pull | None], *, on_plan: bool) -> None:
-        timed = self.budget.is_timed
         while not (on_plan and self._stopped):
-            while not timed or len(self._open) < self._workers.size:
+            while self.budget.repeatable or len(self._open) < self._workers.size:
                 if (pull := decide()) is None:
                     break
                 self._order(pull, on_plan=on_plan)
@@ -132,14 +143,38 @@ class Loop:
             while not (ready := self._ready()):
                 if on_plan and self._drop_overdue():
                     break
+                if on_plan and self.budget.runs_ahead:
+                    self._run_ahead()
                 self._collect(on_plan=on_plan)
             for order in ready:
                 self._enter(order)
         for order in list(self._open):
             self._drop(order)
 
+    def _run_ahead(self) -> None:
+        """Give the idle workers pulls that the planner has not asked for."""
+        idle = self._workers.size - len(self._running) - len(self._queued)
+        if idle <= 0 or all(order.pull.reason == AHEAD for order in self._open):
+            return
+        fresh = (
+            p for p in self._planner.ahead() if p not in self._unasked and p not in self._arrived
+        )
+        for pull in list(islice(fresh, idle)):
+            if not self.budget.repeatable:
+                if self._ledger.is_free(pull):
+                    self._order(pull)
+            else:
+                self._unasked.add(pull)
+                self._queued.append(_Order(pull, OFF_PLAN, self._entered))
+
+    def _wind_down(self) -> None:
+        """Let the fits that were run ahead in vain end, if that is quicker than new workers."""
+        end = self.budget.clock() + self.budget.settings.restart_seconds
+        while self._running and (left := end - self.budget.clock()) > 0:
+            self._collect(on_plan=False, timeout=left)
+
     def _ready(self) -> list[_Order]:
-        waiting = self._open if self.budget.is_timed else [self._open[0]]
+        waiting = [self._open[0]] if self.budget.repeatable else self._open
         ready = [order for order in waiting if order.pull in self._arrived]
         # In the order of arrival, which is the journal's and so that of a resumed search.
         return sorted(ready, key=lambda order: self._arrived[order.pull][0].elapsed)[:1]
@@ -148,11 +183,19 @@ class Loop:
         order = _Order(pull, self._tickets if on_plan else OFF_PLAN, self._entered)
         self._ledger.open(pull)
         self._open.append(order)
-        if pull not in self._arrived:
+        jobs = [job for job in self._unasked_jobs() if self._running[job][0].pull == pull]
+        self._unasked.discard(pull)
+        if jobs:
+            self._running[jobs[0]] = order, False
+        elif pull not in self._arrived:
             self._queued.append(order)
         self._tickets += 1
-        if self._tickets % CHECKPOINT == 0 and not self.budget.is_timed:
+        if self._tickets % CHECKPOINT == 0 and self.budget.repeatable:
             self._planner.restart(self._tickets)
+
+    def _unasked_jobs(self) -> list[int]:
+        running = self._running.items() if self._unasked else ()
+        return [job for job, (order, _) in running if order.pull in self._unasked]
 
     def _dispatch(self, *, limited: bool) -> None:
         while self._queued and len(self._running) < self._workers.size:
@@ -166,12 +209,18 @@ class Loop:
             self._running[self._jobs] = order, cutoff < self._fit_timeout
             self._workers.submit(self._jobs, pull, limit if limit < math.inf else None)
 
-    def _collect(self, *, on_plan: bool) -> None:
+    def _collect(self, *, on_plan: bool, timeout: float = TICK) -> None:
         self._dispatch(limited=on_plan)
         left = self.budget.seconds_left
-        for job, result in self._workers.collect(min(left, self.TICK) if left > 0 else self.TICK):
+        # A failure may be raised only once its fit is asked for, which then runs it again.
+        muted = self._unasked_jobs() if self._strict else []
+        for job, result in self._workers.collect(
+            min(left, timeout) if left > 0 else timeout, muted
+        ):
             order, may_be_cut = self._running.pop(job)
             if isinstance(result, Lost):
+                if job in muted:
+                    continue
                 result = self._outcome_of(result, order.pull, cut=result.timed_out and may_be_cut)
             record = Record(
                 order.ticket, order.pull, result, self.budget.clock(), order.seen, self._plan
@@ -196,7 +245,7 @@ class Loop:
         self._entered += 1
         history = self._ledger.history
         start, had_winner = len(history), bool(self._ledger.finished)
-        rewards = self._ledger.close(record.pull, record.outcome, record.elapsed)
+        rewards = self._ledger.close(order.pull, record.outcome, record.elapsed)
         self._planner.learn(rewards)
         if not is_news:
             return

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
 
 from banditune.beliefs.protocol import Floats
 from banditune.scheduling.arrays import Column
@@ -22,6 +23,9 @@ POOL_WEIGHT = 2.0
 # The folds are measured again when the scores that bear on them have grown by this factor, so
 # that the work for each pull stays flat.
 REFIT_GROWTH = 1.06
+# The terms kept for each fold: its ease, its variance, the sum of the witnesses' squared luck with
+# it, and then the luck of each.
+EASE, VARIANCE, OWN_LUCK, LUCK = range(4)
 # Scores are cut off this many units from the best arm's, so that their squares stay finite.
 FAR = 1e100
 
@@ -78,9 +82,13 @@ class PairedFolds:
         self._mean, self._spread = Column(float), Column(float)
         self.noise = self.error = self._unit = 0.0
         self.freedom = self.witnesses = self._repeats = self._refitted_at = 0
-        # The variances and the luck are held in `_unit`, so that no scale of scores overflows.
-        self.ease, self._variance = np.zeros((2, n_groups, n_folds))
-        self._luck = np.zeros((0, n_folds))
+        self.ease = np.zeros((n_groups, n_folds))
+        self._played, self._pulls = Column(bool, n_folds), Column(np.intp, 2)
+        self._average, self._deficit, self._rival = Column(float), Column(float), -1
+        # An estimate needs only sums over the folds played. They are kept up to date, so that a
+        # pull takes no longer among thousands of folds. They are held in `_unit`, so that no scale
+        # of scores overflows.
+        self._sum_up(np.zeros((n_groups, n_folds, LUCK)))
 
     @classmethod
     def of(cls, scores: Floats, groups: Arms, kins: Arms) -> "PairedFolds":
@@ -90,6 +98,9 @@ class PairedFolds:
             belief.add_arm(group, kin)
         usable = np.isfinite(scores)
         belief.scores.values[usable], belief._count.values[:] = scores[usable], usable.sum(axis=1)
+        belief._played.values[:], belief._pulls = usable, Column.of(np.argwhere(usable))
+        shares = 1 / np.maximum(belief._count.values[:, None], 1)
+        belief._average.values[:] = (shares * np.where(usable, scores, 0)).sum(axis=1)
         belief._estimate(np.flatnonzero(belief._count.values))
         belief._refit()
         return belief
@@ -109,16 +120,26 @@ class PairedFolds:
         self.scores.append(np.nan)
         self._group.append(group)
         self._kin.append(kin)
-        self._count.append(0)
         self._mean.append(-np.inf)
-        self._spread.append(0)
+        self._deficit.append(np.nan)
+        for column in (self._count, self._spread, self._played, self._average, self._sums):
+            column.append(0)
 
     def observe(self, arm: int, fold: int, score: float) -> float:
         """Take an arm's score on a fold, and return it less the ease of that fold."""
-        self.scores.values[arm, fold] = score
-        self._count.values[arm] += 1
+        table, average, deficit = self.scores.values, self._average.values, self._deficit.values
+        table[arm, fold], self._played.values[arm, fold] = score, True
+        self._pulls.append((arm, fold))
+        self._count.values[arm] = count = self._count.values[arm] + 1
+        self._sums.values[arm] += self._terms[self._group.values[arm], fold]
+        average[arm] += score / count - average[arm] / count
+        if count == self.n_folds:
+            # Equal arms must tie, in whatever order they played.
+            average[arm] = (table[arm] * (1 / count)).sum()
+        if self._rival >= 0:
+            deficit[arm] = np.fmax(deficit[arm], table.item(self._rival, fold) - float(score))
         self._estimate(slice(arm, arm + 1))
-        if (count := self._count.values[arm]) > 1:
+        if count > 1:
             self._repeats += 1
             is_best = count == self.n_folds and self.mean.argmax() == arm
             if is_best or self._repeats >= self._refitted_at * REFIT_GROWTH:
@@ -127,14 +148,23 @@ class PairedFolds:
 
     def retire(self, arm: int) -> None:
         """Rule an arm out for good."""
-        self.scores.values[arm] = np.nan
+        self.scores.values[arm], self._played.values[arm] = np.nan, False
         self._count.values[arm], self.mean[arm], self.spread[arm] = 0, -np.inf, 0
 
-    def errors(self, arms: Arms) -> Floats:
-        """Return how each fold's luck enters some arms' means: their covariance is ``E @ E.T``."""
-        played = ~np.isnan(self.scores.values[arms])
-        excess = played / np.maximum(self._count.values[arms, None], 1) - 1 / self.n_folds
-        return self.noise * excess * played.any(axis=1, keepdims=True)
+    def covariance(self, arms: Arms) -> Floats:
+        """Return the covariance of the errors in some arms' means, in units of `noise` squared."""
+        played = self._played.values[arms].astype(np.float32)
+        pairs = np.outer(count := self._count.values[arms], count)
+        shared = (played @ played.T).astype(float)
+        return (shared - pairs / self.n_folds) / np.maximum(pairs, 1)
+
+    def deficits(self, rival: int) -> Floats:
+        """Return the most by which each arm is behind a finished arm on any fold."""
+        if rival != self._rival:
+            self._rival, table = rival, self.scores.values
+            with np.errstate(over="ignore"):
+                self._deficit.values[:] = np.fmax.reduce(table[rival] - table, axis=1)
+        return self._deficit.values
 
     def estimate_from(self, arms: Arms, scores: Floats) -> Floats:
         """Return some arms' expected means by another metric, given their scores by fold."""
@@ -143,16 +173,26 @@ class PairedFolds:
 
     def _estimate(self, arms: slice | Arms) -> None:
         """Work out the mean and the spread of arms that have a score."""
-        scores, group = self.scores.values[arms], self._group.values[arms]
-        played = scores == scores
-        share = played / self._count.values[arms, None]
+        count, played = self._count.values[arms, None], self._sums.values[arms]
+        unplayed = (self._totals[self._group.values[arms]] - played) * (count < self.n_folds)
         # The mean so far errs by each fold's luck, times the weight that it has and should not.
-        excess = share - 1 / self.n_folds
-        self.mean[arms] = (share * np.where(played, scores, 0) - excess * self.ease[group]).sum(1)
+        excess, lack = 1 / count - 1 / self.n_folds, 1 / self.n_folds
+        linear = excess * played - lack * unplayed
+        squared = excess**2 * played + lack**2 * unplayed
+        self.mean[arms] = self._average.values[arms] - self._unit * linear[:, EASE]
         # Luck can run together on several folds, as on those where every good arm is perfect.
-        together = ((excess @ self._luck.T) ** 2).sum(1) - excess**2 @ (self._luck**2).sum(0)
-        apart = (excess**2 * self._variance[group]).sum(1)
+        together = (linear[:, LUCK:] ** 2).sum(1) - squared[:, OWN_LUCK]
+        apart = np.maximum(squared[:, VARIANCE], 0)
         self.spread[arms] = self._unit * np.sqrt(apart + np.maximum(together, 0))
+
+    def _sum_up(self, terms: Floats) -> None:
+        """Take new terms for each group and fold, and sum each arm's over its played folds."""
+        arms, folds = self._pulls.values.T
+        cells = self._group.values[arms] * self.n_folds + folds
+        shape = len(self.mean), len(terms) * self.n_folds
+        played = coo_array((np.ones(len(arms)), (arms, cells)), shape)
+        self._terms, self._totals = terms, terms.sum(axis=1)
+        self._sums = Column.of(played @ terms.reshape(shape[1], -1))
 
     def _refit(self) -> None:
         """Measure the folds on the best arms, then on each group's, and estimate all arms anew."""
@@ -173,13 +213,16 @@ class PairedFolds:
                 return ((scores - highest[0]) / unit).clip(-FAR, FAR)
 
         common = _measure(in_units(scores), None)
+        terms = np.empty((*self.ease.shape, LUCK + len(common.luck)))
+        terms[..., OWN_LUCK], terms[..., LUCK:] = (common.luck**2).sum(axis=0), common.luck.T
         for row in range(len(self.ease)):
             own = common
             if len(self.ease) > 1:
                 witnesses = self._pick_witnesses(arms[group[arms] == row])
                 own = _measure(in_units(table[witnesses]), common)
-            self.ease[row], self._variance[row] = unit * own.ease, own.variance + own.doubt
-        self._unit, self._luck = unit, common.luck
+            terms[row, :, EASE], terms[row, :, VARIANCE] = own.ease, own.variance + own.doubt
+        self._unit, self.ease = unit, unit * terms[..., EASE]
+        self._sum_up(terms)
         self.noise = float(unit * np.sqrt(np.median(common.variance)))
         self.error = float(unit * np.nanstd(in_units(scores[0])) / np.sqrt(self.n_folds - 1))
         by_fold = (scores == scores).sum(axis=0)

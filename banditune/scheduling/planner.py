@@ -1,5 +1,6 @@
 """Chooses the next pull, by the first of a short list of rules that applies."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
 
@@ -19,6 +20,8 @@ RULES = ("sweep", "wait", "refine", "finish", "open", "climb", "race", "propose"
 CHECKPOINT = 256
 # Stands for a pull where a rule applies but must first see more results.
 WAIT = Pull(-1, (), -1)
+# The reason of a pull that no rule ordered, which a worker ran because it was idle.
+AHEAD = "ahead"
 
 
 class Planner:
@@ -38,7 +41,7 @@ class Planner:
             per_arm = ledger.n_folds if self.exhaustive else min(ledger.n_folds, 2)
             fits = max(self._settings.default_fits, 10 * ledger.n_folds) + per_arm * self._n_listed
             budget = replace(budget, fits=fits + budget.reserve)
-        self.budget, self._window = budget, budget.window
+        self.budget = budget
         self._chooser = Chooser(budget, policy)
         self._explorer = Explorer(budget, unlisted, exhaustive=self.exhaustive)
         self._rules = [name for name in RULES if name not in self._settings.without]
@@ -99,7 +102,7 @@ class Planner:
 
     def _wait(self) -> Pull | None:
         """Keep the later rules, which all depend on scores, from running too far ahead of them."""
-        return WAIT if self._ledger.n_in_flight >= self._window else None
+        return WAIT if self.budget.is_saturated(exploring=self._explores) else None
 
     def _refine(self) -> Pull | None:
         """On many rows, draft a booster's arms at a high rate, then fit the best at a low one."""
@@ -115,8 +118,8 @@ class Planner:
         if not self.budget.is_urgent(leader):
             return None
         # The last fits can finish only one arm, so they wait for its rivals' first scores.
-        awaited = (ledger.claimed.values > 0) & (ledger.played.values == 0) & ~ledger.failed.values
-        return WAIT if awaited.any() and not self.budget.is_timed else self._now.pull(leader)
+        waits = not self.budget.is_timed and ledger.awaited.any()
+        return WAIT if waits else self._now.pull(leader)
 
     def _open(self) -> Pull | None:
         """Give each branch its first pull."""
@@ -149,6 +152,11 @@ class Planner:
         if not len(arms := race.contenders()):
             arms = race.unjudged()
         return race.pull(self._chooser.arm(arms, self._rng)) if len(arms) else None
+
+    def ahead(self) -> Iterator[Pull]:
+        """Yield the pulls that the race may yet ask for, likeliest first. This decides nothing."""
+        race = Race(self._ledger, self._settings, self._in_play())
+        return (replace(pull, reason=AHEAD) for pull in race.prospects(self.budget.workers))
 
     def rescue(self) -> Pull | None:
         """Return the next pull towards a first finished arm, whatever time it takes."""

@@ -64,7 +64,7 @@ class Proposer:
             worth = self._promise(curves, turn, seen, new)
             worth *= self.fidelities.set_levels(curves, seen, new)
             cost = self._cost(curves, seen, new)
-        thrift = settings.thrift * ((2 - self._hints.trusted) if self._budget.is_timed else 1 / 2)
+        thrift = settings.thrift * (1 / 2 if self._budget.repeatable else 2 - self._hints.trusted)
         worth /= cost**thrift
         worth[: len(starts) if turn < settings.parents - (self._caution == 1) else 0] = np.inf
         for index in np.argsort(-worth, kind="stable"):
@@ -129,8 +129,8 @@ class Proposer:
         width = max(y.std(), 1 / 3) * self._caution / settings.caution
         y, slope = (y - y.mean()) / width, np.zeros(len(y))
         slope[scored] = 1 / np.hypot(1, gaps) / width
-        errors = ledger.belief.errors(curves.best) / unit * slope[:, None]
-        covariance = errors @ errors.T
+        errors = ledger.belief.noise / unit * slope
+        covariance = ledger.belief.covariance(curves.best) * np.outer(errors, errors)
         if turn >= settings.retune_growth * self._tuned_at:
             self._surrogate.tune(X, y, covariance)
             self._tuned_at = turn
@@ -147,7 +147,7 @@ class Proposer:
         seconds = self._ledger.cost.values[curves.top]
         # A quick failure says nothing about the cost of a fit.
         known = (seconds > 0) & ~self._ledger.failed.values[curves.top]
-        if not (self._budget.is_timed and known.any()):
+        if self._budget.repeatable or not known.any():
             # Only the ratios are known, so all are put below any limit.
             relative = prior(new)
             return np.exp(relative - relative.max()) * 1e-9

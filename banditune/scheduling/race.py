@@ -1,6 +1,9 @@
 """The standing of the arms: which one leads, and which may still beat it."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, cached_property
+from itertools import islice, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,11 +68,11 @@ class Race:
         there are none, but too few arms have played to show the noise, the runner-up is returned.
         """
         ledger, belief = self._ledger, self._belief
-        if self.leader not in ledger.finished:
+        if self.leader is None or self.leader not in ledger.finished:
             return np.zeros(0, np.intp)
         paused = np.flatnonzero(self._idle() & (self._mean > -np.inf))
-        clearly = self._settings.clear_loss * belief.spread[paused, None]
-        lost = (belief.scores.values[paused] < belief.scores.values[self.leader] - clearly).any(1)
+        clearly = self._settings.clear_loss * belief.spread[paused]
+        lost = belief.deficits(self.leader)[paused] > clearly
         arms = paused[~lost | (10 * ledger.played.values[paused] < ledger.n_folds)]
         if len(arms) or ledger.n_in_flight or belief.witnesses >= self._settings.least_witnesses:
             return arms
@@ -87,6 +90,25 @@ class Race:
         return ledger.next_pull(
             arm, others[worthy | (self._mean[others] > self._mean[arm])].tolist()
         )
+
+    def prospects(self, workers: int) -> Iterator[Pull]:
+        """Yield the pulls that the race may yet need, likeliest first.
+
+        They are those of the hopeful arms, of as many of the best as the workers could finish at
+        once, and last of the arms whose first score is awaited.
+        """
+        ledger, hope = self._ledger, self._mean + self._belief.spread
+        ranked = np.argsort(-hope, kind="stable")[: np.count_nonzero(hope > -np.inf)]
+        likely = self.hopeful[ranked]
+        likely[: max(workers // ledger.n_folds, self._settings.least_witnesses)] = True
+        for arms in (ranked[likely], np.flatnonzero(ledger.awaited)):
+            # The arms of a curve share their pulls, so its best one stands for all.
+            firsts = np.unique(ledger.curve.values[arms], return_index=True)[1]
+            pulls = {arm: self.pull(arm) for arm in arms[np.sort(firsts)].tolist()}
+            for folds in islice(zip_longest(*map(ledger.free_folds, pulls)), workers):
+                for pull, fold in zip(pulls.values(), folds, strict=True):
+                    if pull and fold is not None:
+                        yield replace(pull, fold=fold)
 
     def _idle(self) -> Mask:
         played, claimed = self._ledger.played.values, self._ledger.claimed.values

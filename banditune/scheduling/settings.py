@@ -21,10 +21,13 @@ class Settings:
     slack: float = 1.15
     # Replacing a worker takes about this long, so ending a fit any sooner saves nothing.
     restart_seconds: float = 1.0
-    # A repeatable search decides without its latest results, so that this share of its fits can
-    # run at once, and at least this many. A longer lag costs extra fits.
+    # With no deadline, a search decides without its latest results, so that this share of its fits
+    # can run at once, and at least this many. A longer lag costs extra fits.
     window_share: float = 0.04
     least_window: int = 4
+    # Under a cap on arms alone, this share of them may be proposed at once. Fewer would learn more
+    # from each other, but on many workers would take longer than scikit-learn's searches.
+    wave_share: float = 1 / 3
 
     # ---- The race over folds
     # An arm is a contender while it has this chance to beat the leader by a margin. The margin is

@@ -15,7 +15,6 @@ from banditune.objectives.cv.problem import Problem, fit_model, prepare
 from banditune.objectives.cv.scoring import SINGLE, is_multimetric, named_scorers, steering_metric
 from banditune.policies import Policy, as_policy
 from banditune.reports import Reporting
-from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.loop import Loop
 from banditune.scheduling.settings import Settings
 from banditune.search.callbacks import CallbackSupport, Tasks, with_callbacks
@@ -74,7 +73,8 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         The number of workers, as in joblib; ``joblib.parallel_config`` is honoured.
     random_state : int, RandomState or Generator, default=None
         Seeds the search, not the estimators or the splitter. Without `time_budget` and
-        `fit_timeout`, the same seed gives the same result at any `n_jobs`.
+        `fit_timeout`, the same seed gives the same result at any `n_jobs`. With no seed and no
+        `journal`, results are used as they arrive, and quick arms are preferred.
     error_score : float or "raise", default=np.nan
         The score shown for a failed fit. An arm that fails or scores NaN never wins.
     return_train_score : bool, default=False
@@ -110,7 +110,8 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         One row a pull: ``arm``, ``fold``, ``score``, ``fit_time``, ``elapsed``, ``error``,
         ``fit`` (the number of the fit that gave it) and ``reason`` (the rule that ordered it).
     n_fits_, n_splits_ : int
-        Fits spent, of which one may score several arms; and folds.
+        Fits spent, and folds. One fit may score several arms, or none if an idle worker ran it
+        ahead in vain.
     cv_ : splitter
         What drew the splits.
     allocation_ : dict of str to dict
@@ -207,7 +208,6 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         strict, picks = self.error_score == "raise", callable(self.refit)
         objective = CrossValidation(problem, strict=strict, train_scores=self.return_train_score)
         with open_session(objective, options, self._settings, began, picks=picks) as loop:
-            ledger = loop.budget.ledger
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
             tasks = Tasks(self, X, y, params, refit=bool(self.refit))
@@ -217,20 +217,21 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
                     self.stop_reason_ = loop.run()
             finally:
                 loop.salvage()
-                table = self._publish(problem, ledger)
+                table = self._publish(problem, loop)
             require_winner(table, self.stop_reason_)
             if callable(self.refit):
-                table = self._let_refit_choose(self.refit, problem, ledger, loop, table)
+                table = self._let_refit_choose(self.refit, problem, loop, table)
         warn_of_failures(table)
-        warn_of_unfinished(ledger, self.stop_reason_)
+        warn_of_unfinished(loop.budget.ledger, self.stop_reason_)
         warn_of_budget(self.allocation_, self.stop_reason_, self.time_budget, loop.overrun)
         if self.refit:
             self._refit(problem, tasks)
         tasks.end()
         return self
 
-    def _publish(self, problem: Problem, ledger: Ledger) -> Table:
+    def _publish(self, problem: Problem, loop: Loop) -> Table:
         """Set every result attribute that the ledger can give so far."""
+        ledger = loop.budget.ledger
         table = Table(
             ledger,
             problem.branches,
@@ -240,7 +241,7 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         metrics = next((list(s.test) for s in table.sound_scores()), list(problem.scoring.scorers))
         self._metric = steering_metric(metrics, self.refit)
         self.multimetric_ = is_multimetric(self.scoring) or metrics != [SINGLE]
-        self.history_, self.n_fits_, self.n_splits_ = ledger.history, ledger.n_fits, ledger.n_folds
+        self.history_, self.n_fits_, self.n_splits_ = ledger.history, loop.n_fits, ledger.n_folds
         self.cv_ = problem.splitter
         self.cv_results_ = table.cv_results(
             metrics,
@@ -266,7 +267,7 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         self.scorer_ = scorers if is_multimetric(self.scoring) else scorers[SINGLE]
 
     def _let_refit_choose(
-        self, choose: Callable[..., Any], problem: Problem, ledger: Ledger, loop: Loop, table: Table
+        self, choose: Callable[..., Any], problem: Problem, loop: Loop, table: Table
     ) -> Table:
         """Finish the arm that the user's function picks, asking again if it then fails."""
         while True:
@@ -284,7 +285,7 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
                 return table
             if not table.finished[row]:
                 loop.finish(table.arms[row])
-                table = self._publish(problem, ledger)
+                table = self._publish(problem, loop)
             if table.finished[row]:
                 self._crown(problem, row)
                 return table

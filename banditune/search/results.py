@@ -121,7 +121,7 @@ def _mean_and_std(table: Floats) -> tuple[Floats, Floats]:
     with np.errstate(invalid="ignore"):
         mean = table.sum(axis=1, where=known) / known.sum(axis=1)
         # Unlike a sum of squares, this neither overflows nor vanishes at extreme scales.
-        length = np.hypot.reduce(np.where(known, table - mean[:, None], 0), axis=1, initial=0)
+        length = np.hypot.reduce(table - mean[:, None], axis=1, where=known, initial=0)
         return mean, length / np.sqrt(known.sum(axis=1))
 
 

@@ -71,6 +71,7 @@ def open_session(
             fits=options.max_fits or math.inf,
             seconds=options.time_budget or math.inf,
             reserve=(ledger.n_folds - 1) * picks,
+            repeatable=options.random_state is not None or journal is not None,
         )
         planner = Planner(budget, options.policy, seed)
         loop = Loop(planner, workers, fit_timeout=options.fit_timeout, strict=strict, plan=plan)

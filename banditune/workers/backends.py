@@ -4,7 +4,7 @@ import queue
 import threading
 import time
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
@@ -30,7 +30,9 @@ class InlineWorkers:
     def submit(self, ticket: int, task: Any, limit: float | None = None) -> None:
         self._tasks[ticket] = task
 
-    def collect(self, timeout: float | None = None) -> list[tuple[int, Any]]:
+    def collect(
+        self, timeout: float | None = None, muted: Collection[int] = ()
+    ) -> list[tuple[int, Any]]:
         if not self._tasks:
             return []
         ticket = next(iter(self._tasks))

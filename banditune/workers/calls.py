@@ -4,7 +4,7 @@ import time
 import traceback
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self
@@ -13,6 +13,8 @@ import cloudpickle
 import joblib
 import numpy as np
 import sklearn
+
+from banditune.workers.protocol import Lost
 
 Job = Callable[[Any], Any]
 
@@ -101,13 +103,18 @@ class Collector(ABC):
     def _wait(self, timeout: float | None) -> None:
         """Wait at most `timeout` seconds for news, and put what has ended in `_ended`."""
 
-    def collect(self, timeout: float | None = None) -> list[tuple[int, Any]]:
+    def collect(
+        self, timeout: float | None = None, muted: Collection[int] = ()
+    ) -> list[tuple[int, Any]]:
         start = self.now()
         while not self._ended:
             left = None if timeout is None else max(timeout - (self.now() - start), 0)
             self._wait(left)
             if left == 0:
                 break
+        for ticket in muted:
+            if isinstance(end := self._ended.get(ticket), Raised):
+                self._ended[ticket] = Lost(end.trace, 0.0)
         # Results go out before an exception does, so that the caller can save them.
         results = [(t, end) for t, end in self._ended.items() if not isinstance(end, Raised)]
         if self._ended and not results:

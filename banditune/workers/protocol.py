@@ -1,6 +1,7 @@
 """What the scheduler needs from whatever runs its fits."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -39,11 +40,14 @@ class Workers(Protocol):
     def submit(self, ticket: int, task: Any, limit: float | None = None) -> None:
         """Start ``job(task)``, to be ended `limit` seconds after the call itself begins."""
 
-    def collect(self, timeout: float | None = None) -> list[tuple[int, Any]]:
+    def collect(
+        self, timeout: float | None = None, muted: Collection[int] = ()
+    ) -> list[tuple[int, Any]]:
         """Wait for a task to end, and return the ticket and result of each that has.
 
         A result is the job's return value or a `Lost`. An exception from the job is raised
-        here. The list is empty only if `timeout` seconds pass first.
+        here, but for the `muted` tickets it is a `Lost`. The list is empty only if `timeout`
+        seconds pass first.
         """
 
     def cancel(self, ticket: int) -> None:

@@ -3,6 +3,7 @@
 import pickle
 import random
 import time
+from collections.abc import Collection
 from typing import Any
 
 import joblib
@@ -40,7 +41,9 @@ class SoleWorker:
         at_home = isinstance(self._workers, InlineWorkers)
         self._workers.submit(ticket, task if at_home else (task, _random_state()), limit)
 
-    def collect(self, timeout: float | None = None) -> list[tuple[int, Any]]:
+    def collect(
+        self, timeout: float | None = None, muted: Collection[int] = ()
+    ) -> list[tuple[int, Any]]:
         if isinstance(self._workers, InlineWorkers):
             return self._workers.collect()
         try:

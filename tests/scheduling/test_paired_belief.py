@@ -46,3 +46,18 @@ def test_a_group_learns_which_folds_suit_it():
     table = np.array([[1.0, 2.0]] * 6 + [[2.0, 1.0]] * 6) + np.linspace(0, 0.01, 12)[:, None]
     belief = believe(table, [2] * 5 + [1] + [2] * 5 + [1], groups=[0] * 6 + [1] * 6)
     assert belief.mean[[5, 11]] == pytest.approx(1.5, abs=0.07)
+
+
+def test_what_is_kept_up_to_date_equals_what_the_table_gives():
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(6, 30))
+    belief = believe(table, [30, 30, 0, 0, 0, 0])
+    for cell in rng.permutation(4 * 30)[:70]:
+        arm, fold = 2 + cell // 30, cell % 30
+        belief.observe(arm, fold, table[arm, fold])
+        scores, rival = belief.scores.values, int(cell % 7 == 0)
+        np.testing.assert_equal(belief.deficits(rival), np.fmax.reduce(table[rival] - scores, 1))
+        assert belief.mean[arm] == pytest.approx(np.nanmean(scores[arm] - belief.ease[0]))
+    played = ~np.isnan(scores)
+    excess = played / played.sum(axis=1, keepdims=True) - 1 / 30
+    np.testing.assert_allclose(belief.covariance(np.arange(6)), excess @ excess.T, atol=1e-12)

@@ -10,6 +10,7 @@ from benchmarks.replay import replay
 
 TABLES = Path(__file__).parents[2] / "benchmarks" / "tables"
 POLICIES = ("thompson", "ucb", "successive_epsilon_greedy")
+MODES = ({}, {"repeatable": False}, {}, {"repeatable": False, "size": 16})
 
 
 @pytest.mark.filterwarnings("error")
@@ -19,18 +20,20 @@ def test_the_winner_is_within_a_standard_error_of_the_best(kind):
     for seed in range(100):
         table = kind(np.random.default_rng(seed))
         n_families = 3 if "families" in kind.__name__ else 1
-        winner, _ = replay(table, POLICIES[seed % 3], seed, n_families=n_families)
+        mode = MODES[seed % 4]
+        winner, _ = replay(table, POLICIES[seed % 3], seed, n_families=n_families, **mode)
         near.append(shortfall(table, winner) <= 1)
     assert np.mean(near) >= 0.95
 
 
-def test_ordinary_grids_take_about_a_third_of_the_fits():
+@pytest.mark.parametrize("mode", [{"size": 2}, {"size": 2, "repeatable": False}])
+def test_ordinary_grids_take_about_a_third_of_the_fits(mode):
     tables = [
         table
         for path in sorted(TABLES.glob("*.npz"))
         for name, table in np.load(path).items()
         if name.startswith("5 folds")
     ]
-    races = [(table, *replay(table)) for table in tables]
+    races = [(table, *replay(table, **mode)) for table in tables]
     assert np.mean([fits / table.size for table, _, fits in races]) <= 0.36
     assert np.mean([shortfall(table, winner) for table, winner, _ in races]) < 0.15
