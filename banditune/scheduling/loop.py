@@ -79,11 +79,6 @@ class Loop:
         self._tickets = self._entered = self._jobs = 0
         self._stopped = False
 
-    @property
-    def n_fits(self) -> int:
-        """The fits in the ledger, and those that were run ahead in vain."""
-        return self._ledger.n_fits + len(self._unasked)
-
     def resume(self, records: Sequence[Record]) -> None:
         """Take up the records of earlier runs, so that none of their fits is repeated.
 
@@ -101,7 +96,6 @@ class Loop:
             self._order(record.pull)
             self._enter(self._open[0])
         self._arrived = {record.pull: (record, False) for record in mine}
-        self._unasked = {record.pull for record in mine if record.pull.reason == AHEAD}
         by_ticket = {record.ticket: record for record in mine}
         gap = self._tickets
         while gap in by_ticket:

@@ -32,8 +32,8 @@ class Settings:
     # ---- The race over folds
     # An arm is a contender while it has this chance to beat the leader by a margin. The margin is
     # this share of the noise or of the leader's standard error, whichever is less.
-    chance: float = 0.03
-    margin: float = 0.55
+    chance: float = 0.02
+    margin: float = 0.5
     # An arm has lost a fold to the leader only if it is behind by this share of its own spread.
     clear_loss: float = 0.25
     # A search cannot settle until each fold has been played by this many different arms.

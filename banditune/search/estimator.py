@@ -110,8 +110,8 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         One row a pull: ``arm``, ``fold``, ``score``, ``fit_time``, ``elapsed``, ``error``,
         ``fit`` (the number of the fit that gave it) and ``reason`` (the rule that ordered it).
     n_fits_, n_splits_ : int
-        Fits spent, and folds. One fit may score several arms, or none if an idle worker ran it
-        ahead in vain.
+        Fits spent, and folds. One fit may score several arms. Fits that idle workers ran ahead in
+        vain are not counted.
     cv_ : splitter
         What drew the splits.
     allocation_ : dict of str to dict
@@ -241,7 +241,7 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         metrics = next((list(s.test) for s in table.sound_scores()), list(problem.scoring.scorers))
         self._metric = steering_metric(metrics, self.refit)
         self.multimetric_ = is_multimetric(self.scoring) or metrics != [SINGLE]
-        self.history_, self.n_fits_, self.n_splits_ = ledger.history, loop.n_fits, ledger.n_folds
+        self.history_, self.n_fits_, self.n_splits_ = ledger.history, ledger.n_fits, ledger.n_folds
         self.cv_ = problem.splitter
         self.cv_results_ = table.cv_results(
             metrics,

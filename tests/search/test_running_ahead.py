@@ -33,7 +33,7 @@ def test_a_failure_that_was_never_asked_for_shows_only_in_the_count(error_score)
     alone, asked = run(1)
     many, log = run(32, set(asked), error_score=error_score)
     assert pulls(many) == pulls(alone)
-    assert many.n_fits_ == len(log) > alone.n_fits_
+    assert len(log) > many.n_fits_ == alone.n_fits_
 
 
 @pytest.mark.parametrize("error_score", ["raise", 0])
