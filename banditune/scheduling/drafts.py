@@ -49,6 +49,17 @@ class Drafts(Fidelities):
         is_scored = curves.score[0] > -np.inf
         return not self.is_drafting and is_scored and cost > self._budget.dearest_new_arm
 
+    def is_needless(self) -> bool:
+        """Whether even the most rounds could soon play every fold.
+
+        Drafts would then save little, and on several folds they put off the first finished arm.
+        """
+        budget, curves = self._budget, self.curves()
+        if self._ledger.n_folds == 1 or not np.isfinite(curves.score).any():
+            return False
+        seconds = self._settings.draft_share * budget.dearest_new_arm
+        return self._rounds_in(seconds, curves.top[0]) >= self._highest
+
     def is_due(self) -> bool:
         """Whether drafts have had their share of the budget, or more would teach little."""
         budget, settings = self._budget, self._settings

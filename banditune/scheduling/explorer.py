@@ -61,6 +61,9 @@ class Explorer:
         proposer = self._proposer(self._branches[0])
         if not (isinstance(drafts := proposer.fidelities, Drafts) and drafts.is_drafting):
             return None
+        if drafts.is_needless():
+            drafts.is_drafting = False
+            return None
         if not drafts.is_due() and (pull := proposer.propose(rng, self._budget.dearest_new_arm)):
             return replace(pull, reason="draft")
         return drafts.refine()

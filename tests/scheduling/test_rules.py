@@ -131,7 +131,13 @@ def test_refining_keeps_the_deadline(seconds, folds, size):
 
 
 def test_drafts_leave_fits_for_refining():
-    assert "refine" in [pull.reason for pull in on_many_rows(5, 900, fits=8)[1].pulls]
+    assert "refine" in [pull.reason for pull in on_many_rows(5, 300, fits=8)[1].pulls]
+
+
+def test_ample_time_finishes_an_arm_early_in_place_of_drafts():
+    reasons = [pull.reason for pull in on_many_rows(5, 900)[1].pulls]
+    assert "refine" not in reasons
+    assert "race" in reasons[:5]
 
 
 def test_a_watch_ends_only_a_hopeless_or_a_late_pull():
