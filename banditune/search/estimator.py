@@ -132,6 +132,8 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
 
     # A benchmark's subclass may replace these.
     _settings = Settings()
+    # From scikit-learn 1.10, the callback mixin has a router of its own, which would hide this one.
+    get_metadata_routing = Delegating.get_metadata_routing
 
     def __init__(
         self,
