@@ -14,6 +14,7 @@ finished arm, divided by its cost. Cost is in seconds under a time budget, and o
 import math
 from copy import deepcopy
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,11 +61,11 @@ class Chooser:
         return int(arms[checked_choice(self._of_arms, self._scores_of(arms), rng)])
 
     def learn(self, arms: Ints, rewards: list[tuple[int, float]]) -> None:
-        """Tell a policy that keeps state of new scores, among the `arms` in contention."""
-        if hasattr(self._of_arms, "learn"):
-            arms = np.union1d(arms, [arm for arm, _ in rewards])
-            for arm, reward in rewards:
-                self._of_arms.learn(self._scores_of(arms), int(arms.searchsorted(arm)), reward)
+        """Tell a policy that `learns` of new scores, among the `arms` in contention."""
+        arms = np.union1d(arms, [arm for arm, _ in rewards])
+        policy: Any = self._of_arms
+        for arm, reward in rewards:
+            policy.learn(self._scores_of(arms), int(arms.searchsorted(arm)), reward)
 
     def prefers_old(self, arm: int, leader: int, rng: np.random.Generator) -> bool:
         """Choose between finishing `arm`, and a new arm that costs what the leader does."""

@@ -15,6 +15,7 @@ from banditune.objectives.cv.problem import Problem, fit_model, prepare
 from banditune.objectives.cv.scoring import SINGLE, is_multimetric, named_scorers, steering_metric
 from banditune.policies import Policy, as_policy
 from banditune.reports import Reporting
+from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.loop import Loop
 from banditune.scheduling.settings import Settings
 from banditune.search.callbacks import CallbackSupport, Tasks, with_callbacks
@@ -219,7 +220,7 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
                     self.stop_reason_ = loop.run()
             finally:
                 loop.salvage()
-                table = self._publish(problem, loop)
+                table = self._publish(problem, loop.budget.ledger)
             require_winner(table, self.stop_reason_)
             if callable(self.refit):
                 table = self._let_refit_choose(self.refit, problem, loop, table)
@@ -231,9 +232,8 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         tasks.end()
         return self
 
-    def _publish(self, problem: Problem, loop: Loop) -> Table:
+    def _publish(self, problem: Problem, ledger: Ledger) -> Table:
         """Set every result attribute that the ledger can give so far."""
-        ledger = loop.budget.ledger
         table = Table(
             ledger,
             problem.branches,
@@ -287,7 +287,7 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
                 return table
             if not table.finished[row]:
                 loop.finish(table.arms[row])
-                table = self._publish(problem, loop)
+                table = self._publish(problem, loop.budget.ledger)
             if table.finished[row]:
                 self._crown(problem, row)
                 return table
