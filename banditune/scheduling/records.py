@@ -134,6 +134,8 @@ class Score:
         Why the arm failed.
     rounds : int or None
         The boosting round that early stopping chose.
+    kept : object
+        Whatever else the objective sends back, such as predictions. The scheduler ignores it.
     """
 
     value: float
@@ -143,6 +145,7 @@ class Score:
     score_time: float = 0.0
     error: str | None = None
     rounds: int | None = None
+    kept: object = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

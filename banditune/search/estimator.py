@@ -27,13 +27,14 @@ from banditune.search.notices import (
     warn_of_unfinished,
 )
 from banditune.search.options import Options
+from banditune.search.predictions import KeepsPredictions
 from banditune.search.results import Table
 from banditune.search.session import open_session
 from banditune.space.families import read_branches
 from banditune.support.warning import warn
 
 
-class BanditSearchCV(Reporting, CallbackSupport, Delegating):
+class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
     """Choose among models and hyperparameters, spending cross-validation fits where they count.
 
     Each candidate is an arm, and one pull fits it on one fold. Arms that cannot catch the leader
@@ -80,6 +81,8 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         The score shown for a failed fit. An arm that fails or scores NaN never wins.
     return_train_score : bool, default=False
         Whether `cv_results_` includes scores on the training rows.
+    keep_predictions : bool, default=False
+        Whether to keep what the scorer saw, for `oof_predictions` and `corrected_score_`.
     early_stopping_rounds : int, default=None
         Stops LightGBM, XGBoost, CatBoost and histogram boosting, also in a pipeline, once this many
         rounds have not lowered their own loss on a tenth of the training fold: its tail for time
@@ -101,6 +104,9 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         As in scikit-learn.
     best_score_ : float
         The winner's mean over all folds. As the best of many, it is optimistic.
+    corrected_score_ : float
+        With `keep_predictions`, an estimate of the winner's score on new data, with the luck of
+        selection taken out.
     best_name_ : str
         The winner's family.
     cv_results_ : dict of arrays of shape (n_arms,)
@@ -152,6 +158,7 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         random_state: Any = None,
         error_score: float | str = np.nan,
         return_train_score: bool = False,
+        keep_predictions: bool = False,
         early_stopping_rounds: int | None = None,
         fit_timeout: float | None = None,
         journal: str | PathLike[str] | None = None,
@@ -171,6 +178,7 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         self.random_state = random_state
         self.error_score = error_score
         self.return_train_score = return_train_score
+        self.keep_predictions = keep_predictions
         self.early_stopping_rounds = early_stopping_rounds
         self.fit_timeout = fit_timeout
         self.journal = journal
@@ -210,7 +218,11 @@ class BanditSearchCV(Reporting, CallbackSupport, Delegating):
         )
         strict, picks = self.error_score == "raise", callable(self.refit)
         objective = CrossValidation(problem, strict=strict, train_scores=self.return_train_score)
-        with open_session(objective, options, self._settings, began, picks=picks) as loop:
+        objective = self._prepare_keeping(objective)
+        with (
+            open_session(objective, options, self._settings, began, picks=picks) as loop,
+            self._keeping(objective, loop),
+        ):
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
             tasks = Tasks(self, X, y, params, refit=bool(self.refit))
