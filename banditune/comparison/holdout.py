@@ -62,7 +62,8 @@ def held_out_score(whole: Contest, winner: Finish | None) -> float:
     """
     if winner is None:
         return math.nan
-    branch = next(branch for branch in whole.branches if branch.family == winner.family)
+    family = winner.owner or winner.family
+    branch = next(branch for branch in whole.branches if branch.family == family)
     model = configure(branch.estimator, winner.params)
     final = replace(whole, estimators=[model], param_distributions=None)
     return final.evaluator()(Pull.of(0, ((),), 0)).scores[0].value

@@ -91,7 +91,10 @@ class Finish:
     score : float
         Its mean over all folds.
     family : str
+        As `best_name_`, so a last step that was swapped in gives its own name.
     params : dict
+    owner : str or None
+        The family as it was given; None if that is `family`.
     """
 
     seconds: float
@@ -99,6 +102,7 @@ class Finish:
     score: float
     family: str
     params: dict[str, Any]
+    owner: str | None = None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from banditune.comparison.runs import Contest, Finish, Run, best_of
 from banditune.comparison.tpe import TPE, PrunedTPE
 from banditune.comparison.trials import Tuner, run_trials
 from banditune.policies.names import NAMES, as_policy
+from banditune.reports.source import Source
 from banditune.search import BanditSearchCV
 from banditune.space.families import Branch
 from banditune.support.messages import suggest
@@ -103,8 +104,9 @@ def run_bandit(policy: Any, contest: Contest, kind: type = BanditSearchCV) -> Ru
 
 def read_search(search: Any, contest: Contest, seconds: float) -> Run:
     """Return what a fitted search had achieved within the contest's budget."""
-    pulls = [row for row in search.history_ if contest.allows(row["elapsed"], row["fit"])]
-    families, params = search.cv_results_["estimator"], search.cv_results_["params"]
+    source: Source = search._report_source()
+    pulls = [row for row in source.history if contest.allows(row["elapsed"], row["fit"])]
+    families, params = source.columns["estimator"], source.columns["params"]
     scores: dict[int, list[float]] = defaultdict(list)
     finishes = {}
     for row in pulls:
@@ -112,16 +114,16 @@ def read_search(search: Any, contest: Contest, seconds: float) -> Run:
         scores[arm].append(math.nan if row["error"] else row["score"])
         mean = sum(scores[arm]) / len(scores[arm])
         if len(scores[arm]) == len(contest.splits) and math.isfinite(mean):
-            family = str(families[arm])
-            finishes[arm] = Finish(row["elapsed"], row["fit"], mean, family, params[arm])
+            named = str(families[arm]), params[arm], source.arms[arm][0].family
+            finishes[arm] = Finish(row["elapsed"], row["fit"], mean, *named)
     in_order = list(finishes.values())
-    late = len(pulls) < len(search.history_)
+    late = len(pulls) < len(source.history)
     return Run(
         finishes=in_order,
-        winner=finishes.get(search.best_index_) or best_of(in_order),
+        winner=finishes[source.winner] if source.winner in finishes else best_of(in_order),
         n_arms=len(scores),
-        n_fits=max((row["fit"] for row in pulls), default=0) if late else search.n_fits_,
+        n_fits=max((row["fit"] for row in pulls), default=0) if late else source.n_fits,
         seconds=seconds,
-        family_seconds={name: row["seconds"] for name, row in search.allocation_.items()},
+        family_seconds={name: row["seconds"] for name, row in source.allocation.items()},
         errors=[row["error"] for row in pulls if row["error"]],
     )

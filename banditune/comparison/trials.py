@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 
 from banditune.comparison.runs import Contest, Finish, Run, best_of
+from banditune.reports.naming import arm_name
 from banditune.scheduling.records import Outcome, Point, Pull, Score
 from banditune.workers import open_workers
 from banditune.workers.protocol import Lost, Workers
@@ -83,9 +84,11 @@ class Scoresheet:
         if not self.contest.allows(seconds, self.n_fits + 1):
             return False
         branch = self.contest.branches[trial.branch]
+        params = branch.params(trial.point)
+        name = arm_name(branch, params)
         self.n_fits += 1
         self._arms.add((trial.branch, trial.point))
-        self._family_seconds[branch.family] += outcome.seconds
+        self._family_seconds[name] += outcome.seconds
         if isinstance(outcome, Lost):
             score = Score(math.nan, error=outcome.reason)
         else:
@@ -95,8 +98,8 @@ class Scoresheet:
             self._errors.append(score.error)
         complete = len(trial.scores) == len(self.contest.splits) and trial.rows is None
         if complete and trial.is_sound:
-            params = branch.params(trial.point)
-            self.finishes.append(Finish(seconds, self.n_fits, trial.mean, branch.family, params))
+            finish = Finish(seconds, self.n_fits, trial.mean, name, params, branch.family)
+            self.finishes.append(finish)
         return True
 
     def close(self) -> Run:

@@ -7,15 +7,14 @@ from numpy.typing import NDArray
 
 from banditune.plots.canvas import COLOURS, GREY, HEIGHT, LABEL_WIDTH, axes, legend, title
 from banditune.plots.scale import lowest_shown, metric_label, natural
-from banditune.plots.spending import resolve_unit
+from banditune.plots.spending import resolve_unit, unit_label
+from banditune.reports import Reports
 from banditune.reports.standings import Standings
 from banditune.reports.tables import counted
 from banditune.space.dimensions import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from banditune.search import BanditSearchCV
 
 # Beyond this many arms, marks are small and faint so that their density shows.
 CROWD = 40
@@ -25,7 +24,7 @@ JITTER = 0.3
 LEGEND_HEIGHT = 0.8
 
 
-def plot_race(search: "BanditSearchCV", ax: "Axes | None" = None) -> "Axes":
+def plot_race(search: Reports, ax: "Axes | None" = None) -> "Axes":
     """Draw each arm's mean score after each of its folds. A line ends where its arm was paused.
 
     Parameters
@@ -63,15 +62,13 @@ def plot_race(search: "BanditSearchCV", ax: "Axes | None" = None) -> "Axes":
 
     ax.set_xlim(0.8 - width, standings.n_splits + 0.2)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    _label(ax, standings, "folds played")
+    _label(ax, standings, f"{standings.source.fold}s played")
     # Bad arms stop early, which leaves that corner empty.
     legend(ax, entries, "upper right" if standings.loss else "lower right")
     return ax
 
 
-def plot_progress(
-    search: "BanditSearchCV", ax: "Axes | None" = None, *, unit: str | None = None
-) -> "Axes":
+def plot_progress(search: Reports, ax: "Axes | None" = None, *, unit: str | None = None) -> "Axes":
     """Draw the best score of a finished arm so far, and each arm at the time of its last pull.
 
     Parameters
@@ -88,7 +85,7 @@ def plot_progress(
     matplotlib.axes.Axes
     """
     standings = Standings(search)
-    unit = resolve_unit(search, unit)
+    unit = resolve_unit(standings, unit)
     ax = axes(ax, height=HEIGHT + LEGEND_HEIGHT)
     key = "fit" if unit == "fits" else "elapsed"
     spent = np.array([pull[key] for pull in standings.history], float)
@@ -109,7 +106,7 @@ def plot_progress(
 
     ax.set_xlim(left=0)
     ax.locator_params(axis="x", integer=unit == "fits")
-    _label(ax, standings, unit)
+    _label(ax, standings, unit_label(standings, unit))
     legend(ax, entries, "below")
     return ax
 
@@ -148,7 +145,7 @@ def _groups(standings: Standings) -> list[tuple[str, str, NDArray[np.intp]]]:
     rivals = ranked[ranked != standings.winner]
     if len(rivals) <= len(COLOURS):
         return [
-            (standings.describe(arm, LABEL_WIDTH), colour, np.array([arm]))
+            (_arm_label(standings, arm), colour, np.array([arm]))
             for arm, colour in zip(rivals, COLOURS, strict=False)
         ]
     families = standings.families[rivals]
@@ -164,8 +161,14 @@ def _groups(standings: Standings) -> list[tuple[str, str, NDArray[np.intp]]]:
 
 
 def _winner_label(standings: Standings) -> str:
-    prefix = "winner, "
-    return prefix + standings.describe(standings.ranked[0], LABEL_WIDTH - len(prefix))
+    return _arm_label(standings, standings.ranked[0], "winner, ")
+
+
+def _arm_label(standings: Standings, arm: int, prefix: str = "") -> str:
+    """Describe an arm, with its row if there is no room for all its parameters."""
+    row = f" [{arm}]"
+    text = standings.describe(arm, LABEL_WIDTH - len(prefix) - len(row))
+    return prefix + text + row * text.endswith("…")
 
 
 def _bold() -> dict[str, Any]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from banditune.plots.canvas import COLOURS, GREY, MAX_ROWS, label_rows, row_axes, title
 from banditune.plots.scale import metric_label, natural
+from banditune.reports import Reports
 from banditune.reports.leaderboard import format_score
 from banditune.reports.standings import Standings
 from banditune.reports.tables import counted
@@ -14,22 +15,25 @@ from banditune.support.messages import suggest
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from banditune.search import BanditSearchCV
-
 UNITS = ("seconds", "fits")
 # A bar's name, and its figures in the form of an entry of `allocation_`.
 Bar = tuple[str, dict[str, Any]]
 
 
-def resolve_unit(search: "BanditSearchCV", unit: str | None) -> str:
+def resolve_unit(standings: Standings, unit: str | None) -> str:
     """Return the unit given, or else the one in which the search was budgeted."""
     if unit not in (None, *UNITS):
         raise ValueError(f"Unknown unit {unit!r}. {suggest(unit, UNITS)}")
-    return unit or ("fits" if search.time_budget is None else "seconds")
+    return unit or ("seconds" if standings.source.timed else "fits")
+
+
+def unit_label(standings: Standings, unit: str) -> str:
+    """Return a unit in the user's words."""
+    return f"{standings.source.fit}s" if unit == "fits" else unit
 
 
 def plot_allocation(
-    search: "BanditSearchCV", ax: "Axes | None" = None, *, unit: str | None = None
+    search: Reports, ax: "Axes | None" = None, *, unit: str | None = None
 ) -> "Axes":
     """Draw what each family spent, with the winner's on top and in colour.
 
@@ -50,12 +54,12 @@ def plot_allocation(
     matplotlib.axes.Axes
     """
     standings = Standings(search)
-    unit = resolve_unit(search, unit)
-    n_families = len(search.allocation_)
+    unit = resolve_unit(standings, unit)
+    n_families = len(standings.allocation)
     if standings.history and (n_families == 1 or MAX_ROWS < n_families == len(standings.mean)):
         bars = _by_folds_played(standings)
     else:
-        bars = [(name, search.allocation_[name]) for name in standings.ranked_families]
+        bars = [(name, standings.allocation[name]) for name in standings.ranked_families]
     if len(bars) > MAX_ROWS:
         bars[MAX_ROWS - 1 :] = [_merged(bars[MAX_ROWS - 1 :])]
 
@@ -70,7 +74,7 @@ def plot_allocation(
     ]
     label_rows(ax, [name for name, _ in bars], remarks)
     ax.locator_params(axis="x", integer=unit == "fits", nbins=6)
-    ax.set_xlabel(unit)
+    ax.set_xlabel(unit_label(standings, unit))
     title(ax, f"{standings.describe_spending()}\nbest: {metric_label(standings)}")
     return ax
 
@@ -78,7 +82,7 @@ def plot_allocation(
 def _by_folds_played(standings: Standings) -> list[Bar]:
     depth = np.where(standings.failed, 0, standings.n_folds)
     # A fit that scored several arms is charged once, to the one that went furthest.
-    fit_depth = np.full(standings.search.n_fits_ + 1, -1)
+    fit_depth = np.full(standings.source.n_fits + 1, -1)
     fit_seconds = np.zeros(len(fit_depth))
     for pull in standings.history:
         fit = pull["fit"]
@@ -94,7 +98,7 @@ def _by_folds_played(standings: Standings) -> list[Bar]:
             "seconds": fit_seconds[fits].sum(),
             "best_score": standings.mean[arms].max() if level else np.nan,
         }
-        name = f"paused after {counted(level, 'fold')}" if level else "failed"
+        name = f"paused after {counted(level, standings.source.fold)}" if level else "failed"
         bars.append(("finished" if level == standings.n_splits else name, spent))
     return bars
 

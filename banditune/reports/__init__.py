@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from sklearn.exceptions import NotFittedError
+
 from banditune.reports.leaderboard import Leaderboard
+from banditune.reports.naming import metric_name
+from banditune.reports.source import Source
 from banditune.reports.standings import Standings
 from banditune.reports.summary import summary_html
 from banditune.space.dimensions import Point
@@ -13,14 +17,11 @@ if TYPE_CHECKING:
     from optuna import Study
 
 
-class Reporting:
-    """The methods of a search that only read its results."""
+class Reports:
+    """Gives the reports, and a place in the plots, to any class that can describe its results."""
 
-    # The steering metric, the branch and point of each row of `cv_results_`, and the mean ratio
-    # of test rows to training rows.
-    _metric: str
-    _arms: list[tuple[Branch, Point]]
-    _test_ratio: float
+    def _report_source(self) -> Source:
+        raise NotImplementedError
 
     def leaderboard(
         self, tolerance: float | None = None, *, top: int | None = 10, per_family: bool = False
@@ -52,7 +53,7 @@ class Reporting:
         return Leaderboard(Standings(self), tolerance, top, per_family)
 
     def to_optuna(self, *, pruned: bool = False) -> "Study":
-        """Return the search as an in-memory study that maximises the steering metric.
+        """Return the search as an in-memory study of the steering metric.
 
         Each arm that played is a trial, with its running means as intermediate values and its
         ``arm``, ``estimator`` and ``n_folds`` as user attributes. With several families,
@@ -71,7 +72,39 @@ class Reporting:
         """
         from banditune.reports.study import as_study
 
-        return as_study(self, pruned)
+        return as_study(Standings(self), pruned)
+
+    def _summary_html(self) -> str:
+        return summary_html(Standings(self))
+
+
+class Reporting(Reports):
+    """The methods of a search that only read its results."""
+
+    # The steering metric, the branch and point of each row of `cv_results_`, and the mean ratio
+    # of test rows to training rows.
+    _metric: str
+    _arms: list[tuple[Branch, Point]]
+    _test_ratio: float
+
+    def _report_source(self: Any) -> Source:
+        if not hasattr(self, "cv_results_"):
+            raise NotFittedError(f"This {type(self).__name__} has no results yet. Call fit first.")
+        return Source(
+            self.cv_results_,
+            self._arms,
+            self.history_,
+            self.allocation_,
+            self.stop_reason_,
+            n_folds=self.n_splits_,
+            n_fits=self.n_fits_,
+            winner=getattr(self, "best_index_", None),
+            key=self._metric,
+            metric=metric_name(self.scoring, self._metric, {branch for branch, _ in self._arms}),
+            test_ratio=self._test_ratio,
+            timed=self.time_budget is not None,
+            n_features=getattr(self, "n_features_in_", None),
+        )
 
     @property
     def _repr_html_(self) -> Callable[[], str]:
@@ -86,4 +119,4 @@ class Reporting:
         return bundle
 
     def _summary_html(self) -> str:
-        return summary_html(self) if hasattr(self, "cv_results_") else ""
+        return super()._summary_html() if hasattr(self, "cv_results_") else ""

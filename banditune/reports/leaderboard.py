@@ -8,6 +8,7 @@ import numpy as np
 
 from banditune.beliefs.checks import check_count, check_number
 from banditune.reports.intervals import CONFIDENCE, paired_intervals
+from banditune.reports.naming import as_keywords
 from banditune.reports.standings import Standings
 from banditune.reports.tables import counted, html_table, shorten, text_table
 
@@ -15,8 +16,8 @@ from banditune.reports.tables import counted, html_table, shorten, text_table
 # For an accuracy it comes to about one point, the customary region of practical equivalence.
 # It is cut to the range of the winner's scores, which no offset in the metric inflates.
 TOLERANCE_SHARE = 0.01
-# Characters shown of a name and of parameters; the columns themselves hold them in full.
-NAME_WIDTH, PARAMS_WIDTH = 24, 70
+# Characters shown of a family's name; the column itself holds it in full.
+NAME_WIDTH = 32
 
 
 class Leaderboard(dict[str, list[Any]]):
@@ -56,15 +57,16 @@ class Leaderboard(dict[str, list[Any]]):
         self.tolerance = float(tolerance)
 
         # All arms take part, so that an interval does not depend on which rows are shown.
-        intervals = paired_intervals(standings.scores[ranked], standings.search._test_ratio)
+        intervals = paired_intervals(standings.scores[ranked], standings.source.test_ratio)
         _, low, high = intervals
         within = (low >= -tolerance) & (high <= tolerance)
         verdicts = np.select([within, high < 0], ["equivalent", "worse"], "undecided")
-        difference, low, high = (column[rows] for column in intervals)
+        difference, low, high = (standings.sign * column[rows] + 0.0 for column in intervals)
+        low, high = np.minimum(low, high), np.maximum(low, high)
         super().__init__(
             arm=arms.tolist(),
             estimator=standings.families[arms].tolist(),
-            score=standings.mean[arms].tolist(),
+            score=(standings.sign * standings.mean[arms]).tolist(),
             n_folds=standings.n_folds[arms].tolist(),
             difference=difference.tolist(),
             low=low.tolist(),
@@ -73,7 +75,9 @@ class Leaderboard(dict[str, list[Any]]):
             fit_time=standings.fit_time[arms].tolist(),
             params=[dict(standings.params[arm]) for arm in arms],
         )
-        self._described = [standings.describe_params(arm, PARAMS_WIDTH) for arm in arms]
+        self._gains = intervals[2][rows].tolist()
+        self._fold, self._fit = standings.source.fold, standings.source.fit
+        self._better = "lower" if standings.source.minimize else "higher"
         self._metric, self._n_splits = standings.metric, standings.n_splits
         self._n_scored = len(standings.ranked)
         self._tally = Counter(verdicts[1:].tolist())
@@ -90,15 +94,15 @@ class Leaderboard(dict[str, list[Any]]):
             "arm": [str(arm) for arm in self["arm"]],
             "estimator": [shorten(name, NAME_WIDTH) for name in self["estimator"]],
             "score": [format_score(score) for score in self["score"]],
-            "folds": [f"{n}/{self._n_splits}" for n in self["n_folds"]],
+            f"{self._fold}s": [f"{n}/{self._n_splits}" for n in self["n_folds"]],
             "difference": ["", *(_signed(value) for value in self["difference"][1:])],
             f"{CONFIDENCE:.0%} interval": ["", *map(_interval, self["low"][1:], self["high"][1:])],
             "verdict": ["winner", *self["verdict"][1:]],
-            "better by at most": ["", *map(_gain, self["high"][1:])],
-            "fit (s)": [f"{seconds:.3f}" for seconds in self["fit_time"]],
+            "better by at most": ["", *map(_gain, self._gains[1:])],
+            f"{self._fit} (s)": [f"{seconds:.3f}" for seconds in self["fit_time"]],
         }
-        if any(self._described):
-            columns["params"] = self._described
+        if any(self["params"]):
+            columns["params"] = [", ".join(as_keywords(params)) for params in self["params"]]
         rows = [list(columns), *map(list, zip(*columns.values(), strict=True))]
         words = [i for i, name in enumerate(columns) if name in ("estimator", "verdict", "params")]
         return rows, self._notes(), words
@@ -106,10 +110,10 @@ class Leaderboard(dict[str, list[Any]]):
     def _notes(self) -> list[str]:
         notes = [
             f"{len(self['arm']):,} of {counted(self._n_scored, 'scored arm')}, by {self._metric} "
-            f"(higher is better). Equivalent means within ±{self.tolerance:.3g}."
+            f"({self._better} is better). Equivalent means within ±{self.tolerance:.3g}."
         ]
         if self._n_splits == 1:
-            notes.append("One split gives no interval. For verdicts, use several, as in cv=5.")
+            notes.append(f"One split gives no interval. For verdicts, use several {self._fold}s.")
         elif self._tally:
             tally = ", ".join(f"{n:,} {verdict}" for verdict, n in self._tally.most_common())
             notes.append(f"Against the winner: {tally}. The intervals hold for all arms at once.")
@@ -130,7 +134,7 @@ def _signed(value: float) -> str:
 
 def _interval(low: float, high: float) -> str:
     if math.isinf(high):
-        return "unknown"
+        return "unknown" if math.isinf(low) else f"from {_signed(low)}"
     return f"{_signed(low)} to {_signed(high)}" if math.isfinite(low) else f"up to {_signed(high)}"
 
 

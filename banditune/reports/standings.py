@@ -1,20 +1,16 @@
 """The results of a search as arrays, which every report and plot reads."""
 
-import re
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.exceptions import NotFittedError
 
+from banditune.reports.naming import as_keywords
+from banditune.reports.source import Source
 from banditune.reports.tables import counted, shorten
 from banditune.scheduling.paired import PairedFolds
 from banditune.space.dimensions import Floats
-
-# A parameter's name cannot be recognised from fewer characters.
-SHORTEST_NAME = 8
 
 
 class Standings:
@@ -31,31 +27,29 @@ class Standings:
         The arms that have a score and did not fail: the winner, then the rest by rank.
     winner : int or None
         None if the search was interrupted before any arm had finished.
-    metric : str
-        The metric's name, as in scikit-learn, where higher is better.
     loss : str or None
-        If the metric is a negated loss, the name of that loss.
+        If the scores are a negated loss, the name of that loss. Plots draw the loss.
+    sign : int
+        Turns a score into what tables show: −1 if the user minimises, else 1.
     """
 
     def __init__(self, search: Any) -> None:
-        if not hasattr(search, "leaderboard"):
+        if not hasattr(search, "_report_source"):
             raise TypeError(
                 f"Expected a fitted BanditSearchCV, got {type(search).__name__}. If the search is "
                 "a step of a pipeline, pass that step."
             )
-        if not hasattr(search, "cv_results_"):
-            raise NotFittedError(
-                f"This {type(search).__name__} has no results yet. Call fit first."
-            )
-        self.search, self.history = search, search.history_
-        results, key = search.cv_results_, search._metric
+        source: Source = search._report_source()
+        self.source, self.history, self.allocation = source, source.history, source.allocation
+        results, key = source.columns, source.key
         self.families, self.params = results["estimator"], results["params"]
         self.mean: Floats = results[f"mean_test_{key}"]
         self.n_folds: NDArray[np.intp] = results["n_folds"]
         self.fit_time: Floats = results["mean_fit_time"]
-        self.n_splits: int = search.n_splits_
-        self.winner: int | None = getattr(search, "best_index_", None)
-        self.metric, self.loss = _name_metric(search.scoring, key)
+        self.n_splits, self.winner, self.metric = source.n_folds, source.winner, source.metric
+        negated = source.minimize or self.metric.startswith("neg_")
+        self.loss = self.metric.removeprefix("neg_") if negated else None
+        self.sign = -1 if source.minimize else 1
 
         self.scores = np.column_stack(
             [results[f"split{k}_test_{key}"] for k in range(self.n_splits)]
@@ -96,52 +90,30 @@ class Standings:
     @cached_property
     def ranked_families(self) -> list[str]:
         """Every family, in the order of its leading arm; those with no score come last."""
-        return list(dict.fromkeys([*self.families[self.ranked], *self.search.allocation_]))
+        return list(dict.fromkeys([*self.families[self.ranked], *self.allocation]))
 
     def describe_spending(self) -> str:
         """Return how many fits went to how many arms, and how those ended."""
         arms = counted(int((self.last_pull >= 0).sum()), "arm")
         failed = f", {self.failed.sum():,} failed" if self.failed.any() else ""
-        fits = counted(self.search.n_fits_, "fit")
+        fits = counted(self.source.n_fits, self.source.fit)
         return f"{fits} on {arms} ({self.finished.sum():,} finished{failed})"
 
-    def describe_params(self, arm: int, width: int) -> str:
-        """Return an arm's parameters in `width` characters, cutting names before values."""
-        params = self.params[arm]
-        tails = [name.rpartition("__")[2] for name in params]
-        pairs = [
-            (tail if tails.count(tail) == 1 else name, _brief(value))
-            for tail, (name, value) in zip(tails, params.items(), strict=True)
-        ]
-        for limit in range(max(width, SHORTEST_NAME), SHORTEST_NAME - 1, -1):
-            parts = [f"{shorten(name, limit)}={value}" for name, value in pairs]
-            if len(", ".join(parts)) <= width:
-                break
-        # Whole parameters are left out, since a cut could join one's name to another's value.
-        while len(parts) > 2 and len(", ".join(parts)) > width:
-            parts[-2:] = ["…"]
-        return shorten(", ".join(parts), width)
-
     def describe(self, arm: int, width: int) -> str:
-        """Return what tells an arm from the others, in at most `width` characters."""
-        if not self.params[arm]:
-            return shorten(self.families[arm], width)
-        several = len(self.search.allocation_) > 1
-        family = f"{shorten(self.families[arm], width // 3)}: " if several else ""
-        return family + self.describe_params(arm, width - len(family))
+        """Return what tells an arm from the others, in at most `width` characters.
 
-
-def _brief(value: Any) -> str:
-    if isinstance(value, float | np.floating):
-        return f"{value:.3g}"
-    return getattr(value, "__name__", None) or str(value)
-
-
-def _name_metric(scoring: Any, key: str) -> tuple[str, str | None]:
-    """Return the steering metric's name and, if it is a negated loss, the loss's."""
-    scorer = scoring.get(key) if isinstance(scoring, Mapping) else scoring
-    name = scorer if isinstance(scorer, str) else key
-    # A scorer shows its function and its sign publicly only in its repr.
-    if made := re.match(r"make_scorer\((\w+)(, greater_is_better=False)?", repr(scorer)):
-        name = f"neg_{made[1]}" if made[2] else made[1]
-    return name, name.removeprefix("neg_") if name.startswith("neg_") else None
+        Parameters that do not fit are left out whole, since a cut name cannot be pasted back.
+        """
+        name, params = self.families[arm], self.params[arm]
+        if not params:
+            return shorten(name, width)
+        family = f"{shorten(name, width // 2)}: " if len(self.allocation) > 1 else ""
+        if len(whole := family + ", ".join(as_keywords(params))) <= width:
+            return whole
+        dimensions = self.source.arms[arm][0].dimensions
+        varied = {key: value for key, value in params.items() if dimensions[key].size > 1}
+        kept: list[str] = []
+        for keyword in as_keywords(varied or params):
+            if len(family + ", ".join([*kept, keyword, "…"])) <= width:
+                kept.append(keyword)
+        return family + ", ".join([*kept, "…"])

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from datetime import datetime, timedelta
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import optuna
@@ -15,22 +14,25 @@ from banditune.space.families import Branch
 from banditune.space.optuna import OptunaSpace
 
 
-def as_study(search: Any, pruned: bool) -> optuna.Study:
+def as_study(standings: Standings, pruned: bool) -> optuna.Study:
     """Return a study with a trial for each arm that played, in the order of `cv_results_`."""
-    standings = Standings(search)
     arms = np.flatnonzero(standings.last_pull >= 0).tolist()
-    space, codes = _space_and_codes(standings, arms)
-    places = {family: place for place, family in enumerate(search.allocation_)}
+    # An arm's name may be that of a step swapped in, but its parameters belong to its family.
+    owners = [branch.family for branch, _ in standings.source.arms]
+    families = standings.allocation if owners == list(standings.families) else owners
+    places = {family: place for place, family in enumerate(dict.fromkeys(families))}
+    space, codes = _space_and_codes(standings, arms, list(places))
     # A lucky start must not make an unfinished arm the study's best trial.
     finished = standings.mean[standings.finished]
     ceiling = np.nextafter(finished.max(), -np.inf) if len(finished) else np.inf
     values = np.where(standings.finished, standings.mean, np.minimum(standings.mean, ceiling))
+    values, paths = standings.sign * values, standings.sign * standings.running_means
     history = standings.history
     began = datetime.now() - timedelta(seconds=history[-1]["elapsed"] if history else 0)
 
-    study = _quiet_study()
+    study = _quiet_study(standings.source.minimize)
     for arm in arms:
-        place, n_folds = places[standings.families[arm]], int(standings.n_folds[arm])
+        place, n_folds = places[owners[arm]], int(standings.n_folds[arm])
         params, distributions = space.params(place, codes[arm]), space.distributions(place)
         first, last = history[standings.first_pull[arm]], history[standings.last_pull[arm]]
         state = TrialState.PRUNED if pruned and not standings.finished[arm] else TrialState.COMPLETE
@@ -40,7 +42,7 @@ def as_study(search: Any, pruned: bool) -> optuna.Study:
             value=None if failed else float(values[arm]),
             params=params,
             distributions={name: distributions[name] for name in params},
-            intermediate_values=dict(enumerate(standings.running_means[arm, :n_folds].tolist(), 1)),
+            intermediate_values=dict(enumerate(paths[arm, :n_folds].tolist(), 1)),
             user_attrs={"arm": arm, "estimator": standings.families[arm], "n_folds": n_folds},
         )
         start = first["elapsed"] - np.nan_to_num(first["fit_time"])
@@ -50,17 +52,17 @@ def as_study(search: Any, pruned: bool) -> optuna.Study:
     return study
 
 
-def _quiet_study() -> optuna.Study:
+def _quiet_study(minimize: bool) -> optuna.Study:
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
-        return optuna.create_study(direction="maximize")
+        return optuna.create_study(direction="minimize" if minimize else "maximize")
     finally:
         optuna.logging.set_verbosity(verbosity)
 
 
 def _space_and_codes(
-    standings: Standings, arms: list[int]
+    standings: Standings, arms: list[int], families: list[str]
 ) -> tuple[OptunaSpace, dict[int, dict[str, float]]]:
     """Return a space with one branch a family, and each arm's codes in it.
 
@@ -69,11 +71,11 @@ def _space_and_codes(
     """
     uses: dict[tuple[str, str], dict[int, tuple[Dimension, float]]] = defaultdict(dict)
     for arm in arms:
-        branch, point = standings.search._arms[arm]
+        branch, point = standings.source.arms[arm]
         for (name, dimension), code in zip(branch.dimensions.items(), point, strict=True):
             uses[branch.family, name][arm] = dimension, code
 
-    dimensions: dict[str, dict[str, Dimension]] = {f: {} for f in standings.search.allocation_}
+    dimensions: dict[str, dict[str, Dimension]] = {f: {} for f in families}
     codes: dict[int, dict[str, float]] = defaultdict(dict)
     for (family, name), used in uses.items():
         dimensions[family][name], recoded = _one_dimension(list(used.values()))

@@ -115,15 +115,17 @@ def test_a_strategy_against_itself_comes_out_at_one(strategy):
 
 def test_a_pull_of_the_bandit_after_the_budget_does_not_count():
     pulls = [(0, 0.1, 1.0), (0, 0.3, 2.0), (1, 0.9, 3.0), (1, 0.9, 4.1)]
-    search = SimpleNamespace(
-        history_=[
+    source = SimpleNamespace(
+        history=[
             {"arm": arm, "score": score, "elapsed": elapsed, "fit": fit, "error": None}
             for fit, (arm, score, elapsed) in enumerate(pulls, 1)
         ],
-        cv_results_={"estimator": ["early", "late"], "params": [{}, {}]},
-        best_index_=1,
-        allocation_={},
+        columns={"estimator": ["early", "late"], "params": [{}, {}]},
+        arms=[(SimpleNamespace(family="Spy"), ())] * 2,
+        winner=1,
+        allocation={},
     )
+    search = SimpleNamespace(_report_source=lambda: source)
     contest = Contest([Spy()], None, X, y, list(KFold(2).split(X)), time_budget=4)
     run = read_search(search, contest, seconds=4.2)
     assert (run.winner.family, run.winner.score, run.n_fits) == ("early", 0.2, 3)

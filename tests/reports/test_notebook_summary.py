@@ -46,7 +46,7 @@ def test_names_and_parameters_stay_text():
     summary = search._repr_html_().partition("<style>")[0]
     assert "best score" in summary
     assert "&lt;b&gt;" in summary
-    assert "other=&lt;i&gt;" in summary
+    assert "other=&#x27;&lt;i&gt;" in summary
     assert not any(raw in summary for raw in ("<b>", "<i>", "$x$"))
 
 
