@@ -1,7 +1,6 @@
 """banditune against Optuna and FLAML. Runs what is missing, then prints the report."""
 
 import argparse
-from contextlib import nullcontext
 from pathlib import Path
 
 from banditune.comparison.strategies import as_strategy
@@ -9,19 +8,19 @@ from benchmarks.datasets import DATASETS, UNTUNED
 from benchmarks.speed.ablations import PARTS, VARIANTS
 from benchmarks.speed.report import report
 from benchmarks.speed.runner import PEERS, Terms, run_missing
-from benchmarks.speed.tracks import LARGE, MAIN_TRACKS, TRACKS
+from benchmarks.speed.tracks import SETS, TRACKS
 
-GROUPS = {"tuning": [name for name in DATASETS if name not in UNTUNED], "untuned": list(UNTUNED)}
-# Two sets of each task, which four strategies get through on all tracks in about 10 minutes.
-QUICK = ["credit", "hpc", "hotel_rates", "concrete"]
+GROUPS = {"tuning": [name for name in SETS if name not in UNTUNED], "untuned": list(UNTUNED)}
+# One set of each task.
+QUICK = ["credit", "hpc", "hotel_rates"]
 
 
 def parse():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     add = parser.add_argument
-    add("--tracks", nargs="+", choices=TRACKS, default=MAIN_TRACKS)
+    add("--tracks", nargs="+", choices=TRACKS, default=list(TRACKS))
     add("--sets", nargs="+", choices=[*DATASETS, *GROUPS], default=list(GROUPS), metavar="SET")
-    add("--seeds", nargs="+", type=int, default=[0, 1, 2], help="large sets get only seed 0")
+    add("--seeds", nargs="+", type=int, default=[0])
     add("--strategies", nargs="+", default=[*PEERS, "thompson"], help="peers, or as in compare()")
     add("--label", help="store the one strategy that is no peer under this name")
     add("--without", choices=[*PARTS, *VARIANTS], help="take one part out; implies a label")
@@ -31,8 +30,7 @@ def parse():
     add("--scoring", choices=["accuracy", "roc_auc"], help="leaves out the regression sets")
     add("--max-fits", type=int, help="a budget in fits, not in seconds")
     add("--rows", type=int, help="the most training rows, in place of each track's own")
-    add("--quick", action="store_true", help="four sets and one seed: about 10 minutes")
-    add("--ready", action="store_true", help="only the cells that all the peers have finished")
+    add("--quick", action="store_true", help="three sets: about 20 minutes")
     add("--report", action="store_true", help="run nothing; --strategies may name labels")
     add("--out", type=Path, default=Path(__file__).parents[1] / "runs" / "speed")
     args = parser.parse_args()
@@ -60,7 +58,7 @@ def list_cells(args):
         for seed in args.seeds
         for name in names
         for track in args.tracks
-        if not (seed and name in LARGE) and not (args.scoring and DATASETS[name].is_regression)
+        if not (args.scoring and DATASETS[name].is_regression)
     ]
 
 
@@ -68,19 +66,10 @@ def main():
     args = parse()
     cells = list_cells(args)
     terms = Terms(args.out, args.scoring, args.n_jobs, args.max_fits, args.rows)
-    strategies = [name for name in args.strategies if name in terms.peers or name not in PEERS]
-    if args.ready:
-        cells = [cell for cell in cells if all(terms.path(cell, p).exists() for p in terms.peers)]
+    strategies = args.strategies
     if not args.report:
-        with PARTS.get(args.without, nullcontext()):
-            run_missing(
-                cells,
-                [args.without] if args.without in VARIANTS else strategies,
-                terms,
-                args.label,
-                args.fraction,
-                args.again,
-            )
+        chosen = [args.without] if args.without else strategies
+        run_missing(cells, chosen, terms, args.label, args.fraction, args.again)
     labels = [name if name in PEERS else args.label or name for name in strategies]
     saved = [peer for peer in PEERS if any(terms.path(cell, peer).exists() for cell in cells)]
     print(report(cells, labels if set(labels) & set(PEERS) else saved + labels, terms))

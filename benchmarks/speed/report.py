@@ -58,6 +58,12 @@ class Results:
             )
         return Progress.of(curves, start=-1)
 
+    def by_set(self, cells, label):
+        """Return `progress` with each set's seeds averaged, since those are not independent."""
+        each, names = self.progress(cells, label), np.array([cell[1] for cell in cells])
+        means = [each.best[names == name].mean(axis=0) for name in np.unique(names)]
+        return Progress(each.spent, np.array(means))
+
     def fraction(self, cells, label):
         return min(self.runs[cell][label]["fraction"] for cell in cells)
 
@@ -68,13 +74,13 @@ class Results:
         return f"{abs(self.progress(cells, label).at(share or fraction).mean()):.3f}"
 
     def speedup(self, cells, label, peer, interval=True):
-        pair = self.progress(cells, label), self.progress(cells, peer)
+        pair = self.by_set(cells, label), self.by_set(cells, peer)
         floor = f"<{1 / self.fraction(cells, label):.3g}"
         ratio, low, high = (
             f"{ratio:.1f}" if ratio else floor
             for ratio in (speedup(*pair, budget=1), *speedup_interval(*pair, budget=1))
         )
-        return f"{ratio} ({low} to {high})" if interval and len(cells) > 1 else ratio
+        return f"{ratio} ({low} to {high})" if interval and len(pair[0].best) > 1 else ratio
 
     def held_out(self, cells, label, mark, peer):
         """Return the mean excess of the held-out loss over the peer's at the whole budget."""
@@ -165,16 +171,15 @@ def set_row(results, cells):
 
 
 def report(cells, labels, terms):
-    results = Results(cells, labels, terms)
     parts = [
         f"# Speed: {terms.folder.name}",
-        f"{len(results.runs)} of {len(cells)} cells have a run of every strategy. Values split by "
-        f"slashes follow the order {', '.join(results.labels)}. Brackets hold a 90% bootstrap "
-        "interval over cells. A speed-up after < was not reached. Sets with a * are untuned.",
+        "Values split by slashes follow the order of the strategies. Brackets hold a 90% bootstrap "
+        "interval over data sets. A speed-up after < was not reached. Sets with a * are untuned.",
     ]
     for track, title in TRACKS.items():
-        in_track = [cell for cell in results.runs if cell[0] == track]
-        if not in_track:
+        rivals = [label for label in labels if terms.runs(label, track)]
+        results = Results([cell for cell in cells if cell[0] == track], rivals, terms)
+        if not (in_track := list(results.runs)):
             continue
         parts.append(f"## Track {track}: {title}")
         tuning = [cell for cell in in_track if cell[1] not in UNTUNED]

@@ -3,7 +3,10 @@
 import json
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
+from multiprocessing import get_context
 from pathlib import Path
 
 import psutil
@@ -14,10 +17,11 @@ from banditune.comparison.strategies import as_strategy
 from banditune.comparison.tpe import TPE, PrunedTPE
 from banditune.comparison.trials import run_trials
 from banditune.comparison.warming import warm_workers
-from benchmarks.speed.ablations import VARIANTS
+from benchmarks.speed.ablations import PARTS, VARIANTS
+from benchmarks.speed.control import run_control
 from benchmarks.speed.tracks import set_up
 
-PEERS = ("optuna", "optuna_pruned", "flaml")
+PEERS = ("optuna", "optuna_pruned", "control", "flaml", "smac")
 # Plain TPE runs until it has both, and the time that takes is the cell's budget.
 MIN_TRIALS = 30
 MIN_SECONDS = 10
@@ -44,10 +48,13 @@ class Terms:
         ]
         return self.out / "-".join([*parts, f"fits{self.max_fits}" if self.max_fits else "timed"])
 
-    @property
-    def peers(self):
-        # FLAML needs Ray or Spark to use several processes.
-        return [peer for peer in PEERS if self.n_jobs == 1 or peer != "flaml"]
+    def runs(self, strategy, track):
+        """Whether a strategy takes part in a track."""
+        # These two need Ray, Spark or Dask to use several processes.
+        if strategy in ("flaml", "smac") and self.n_jobs != 1:
+            return False
+        # On track d, which has no known starts, the control would be pruned TPE again.
+        return {"smac": track == "d", "control": track != "d"}.get(strategy, True)
 
     def path(self, cell, label):
         return self.folder / label / ("-".join(map(str, cell)) + ".json")
@@ -58,23 +65,25 @@ def search(strategy, contest):
         from benchmarks.speed.flaml_peer import run_flaml
 
         return run_flaml(contest)
+    if strategy == "smac":
+        from benchmarks.speed.smac_peer import run_smac
+
+        return run_smac(contest)
+    if strategy == "control":
+        return run_control(contest)
     if strategy in PEERS:
         tuner = TPE if strategy == "optuna" else PrunedTPE
         if contest.time_budget or contest.max_fits:
             # In this process, as people run Optuna: it pays nothing for talking to a worker.
             return run_trials(tuner, contest, killable=False)
         return run_trials(tuner, contest, enough=long_enough)
-    return (VARIANTS.get(strategy) or as_strategy(strategy))(contest)
+    return (VARIANTS.get(strategy) or as_strategy("thompson" if strategy in PARTS else strategy))(
+        contest
+    )
 
 
 def long_enough(sheet):
     return len(sheet.finishes) >= MIN_TRIALS and sheet.seconds >= MIN_SECONDS
-
-
-def warm_up(strategy, contest):
-    """Pay for imports and worker start-up before the clock starts."""
-    if strategy not in PEERS or contest.n_jobs != 1:
-        warm_workers(contest)
 
 
 def cpu_seconds():
@@ -107,11 +116,14 @@ def held_out_scores(run, whole, unit, budget, fraction):
 
 
 def run_cell(cell, strategy, terms, fraction):
+    warnings.simplefilter("ignore")
     contest, whole = set_up(*cell, scoring=terms.scoring, n_jobs=terms.n_jobs, rows=terms.rows)
     contest, budget = limit(contest, cell, strategy, terms, fraction)
-    warm_up(strategy, contest)
+    if strategy in PEERS and contest.n_jobs != 1:
+        warm_workers(contest)
     cpu, wall = cpu_seconds(), time.perf_counter()
-    run = search(strategy, contest)
+    with PARTS.get(strategy, nullcontext()):
+        run = search(strategy, contest)
     cpu_share = (cpu_seconds() - cpu) / (time.perf_counter() - wall)
     budget, unit = budget or run.seconds, "fits" if terms.max_fits else "seconds"
     return {
@@ -134,9 +146,13 @@ def run_missing(cells, strategies, terms, label=None, fraction=1, again=False):
         for strategy in dict.fromkeys(["optuna", *strategies]):
             ours = strategy not in PEERS
             path = terms.path(cell, label if ours and label else strategy)
-            if path.exists() and not (ours and again):
+            if not terms.runs(strategy, cell[0]) or (path.exists() and not (ours and again)):
                 continue
-            with warnings.catch_warnings(action="ignore"):
+            if ours and not terms.max_fits:
+                # As a program's first search, it pays for its workers and its late imports.
+                with ProcessPoolExecutor(1, get_context("spawn")) as program:
+                    record = program.submit(run_cell, cell, strategy, terms, fraction).result()
+            else:
                 record = run_cell(cell, strategy, terms, fraction if ours else 1)
             path.parent.mkdir(parents=True, exist_ok=True)
             draft = path.with_suffix(".draft")

@@ -1,4 +1,4 @@
-"""The three tracks: what is searched, and on which rows."""
+"""The four tracks: what is searched, and on which rows."""
 
 from dataclasses import replace
 
@@ -31,12 +31,10 @@ TRACKS = {
     "c": "a pipeline on raw frames",
     "d": "a booster that the search knows nothing about",
 }
-MAIN_TRACKS = ["a", "b", "c"]
 N_SPLITS = 5
-# Training rows. Boosting grows a tree for each of leaf's 32 classes, so it gets fewer.
-ROWS = 1000
-FEWER_ROWS = {"leaf": 256}
-LARGE = [name for name, data in DATASETS.items() if data.rows > 20_000]
+# Training rows at most. The sets that are left out have fewer than 2,000 rows in all.
+ROWS = 3000
+SETS = [name for name, data in DATASETS.items() if data.rows > 2000]
 # Columns with more levels than this are too wide to encode one-hot.
 FEW_LEVELS = 10
 
@@ -191,9 +189,7 @@ def set_up(track, name, seed, scoring=None, n_jobs=1, rows=None):
     data = DATASETS[name]
     X, y = data.load()
     y = y.to_numpy(float) if data.is_regression else np.unique(y, return_inverse=True)[1]
-    size = int(len(y) * (1 - TEST_SHARE))
-    if rows or not (track == "c" and name in LARGE):
-        size = min(size, rows or FEWER_ROWS.get(name, ROWS))
+    size = min(int(len(y) * (1 - TEST_SHARE)), rows or ROWS)
     classes = None if data.is_regression else y
     train, held_out = train_test_split(
         np.arange(len(y)), train_size=size, stratify=classes, random_state=seed

@@ -1,0 +1,38 @@
+"""Pruned TPE with what banditune has besides its scheduler: its starts, and a cached pipeline."""
+
+from dataclasses import fields, replace
+from itertools import zip_longest
+
+from optuna.trial import TrialState
+
+from banditune.comparison.runs import Contest
+from banditune.comparison.tpe import PrunedTPE
+from banditune.comparison.trials import run_trials
+from banditune.space.optuna import OptunaSpace
+
+
+class Cached(Contest):
+    def evaluator(self):
+        return replace(super().evaluator(), share=True)
+
+
+class StartedTPE(PrunedTPE):
+    """Tries each family's first start, then each one's second, and so on."""
+
+    def __init__(self, contest):
+        super().__init__(contest)
+        # These take the place of the defaults, which `PrunedTPE` has queued.
+        for _ in contest.branches:
+            self.study.tell(self.study.ask(), state=TrialState.FAIL)
+        space = OptunaSpace(contest.branches)
+        starts = [region.hints.starts for region in contest.evaluator().regions()]
+        for turn in zip_longest(*starts):
+            for index, point in enumerate(turn):
+                if point is not None:
+                    codes = dict(zip(contest.branches[index].dimensions, point, strict=True))
+                    self.study.enqueue_trial(space.params(index, codes))
+
+
+def run_control(contest):
+    cached = Cached(**{field.name: getattr(contest, field.name) for field in fields(contest)})
+    return run_trials(StartedTPE, cached, killable=False)
