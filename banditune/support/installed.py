@@ -4,6 +4,8 @@ import os
 import sys
 import sysconfig
 from collections.abc import Iterator
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -24,6 +26,21 @@ def is_own(name: str) -> bool:
     held = getattr(sys.modules.get(package), "__dict__", {})
     place = held.get("__file__") or next(iter(held.get("__path__", ())), "")
     return package == "__main__" or not is_installed(place)
+
+
+def own_modules() -> dict[str, ModuleType]:
+    """Return the user's modules, in the order in which their imports ended."""
+    own = {n: m for n, m in sys.modules.copy().items() if isinstance(m, ModuleType) and is_own(n)}
+    libraries = {name.partition(".")[0] for name in own if _marks_library(own[name])}
+    return {name: own[name] for name in own if name.partition(".")[0] not in libraries}
+
+
+def _marks_library(module: ModuleType) -> bool:
+    """Whether a module shows its package to be a library that lies outside site-packages."""
+    file = Path(vars(module).get("__file__") or "")
+    if file.name == "__init__.py":
+        return any(file.parent.parent.glob(f"{file.parent.name}-*.dist-info"))
+    return file.name.endswith(tuple(EXTENSION_SUFFIXES))
 
 
 def patches(obj: Any) -> Iterator[tuple[Any, str, Any]]:

@@ -9,20 +9,17 @@ import io
 import marshal
 import os
 import random
-import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from enum import EnumType
-from importlib.machinery import EXTENSION_SUFFIXES
-from pathlib import Path
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 from sklearn.utils import check_random_state
 
-from banditune.support.installed import is_own, mentioned, patches
+from banditune.support.installed import is_own, mentioned, own_modules, patches
 from banditune.workers import replica
 from banditune.workers.parcel import Pickler
 
@@ -76,12 +73,7 @@ class _Reach:
 
     @functools.cached_property
     def _copyable(self) -> dict[str, ModuleType]:
-        """The user's modules, in the order in which their imports ended."""
-        own = {
-            n: m for n, m in sys.modules.copy().items() if isinstance(m, ModuleType) and is_own(n)
-        }
-        libraries = {name.partition(".")[0] for name in own if _marks_library(own[name])}
-        return {name: own[name] for name in own if name.partition(".")[0] not in libraries}
+        return own_modules()
 
     def add(self, name: Any) -> ModuleType | None:
         """Take in a module with its parents, and return it, if it is one to copy."""
@@ -132,14 +124,6 @@ class _Reach:
 def _place(module: ModuleType) -> tuple[str | None, list[str] | None]:
     path = vars(module).get("__path__")
     return vars(module).get("__file__"), None if path is None else list(path)
-
-
-def _marks_library(module: ModuleType) -> bool:
-    """Whether a module shows its package to be a library that lies outside site-packages."""
-    file = Path(vars(module).get("__file__") or "")
-    if file.name == "__init__.py":
-        return any(file.parent.parent.glob(f"{file.parent.name}-*.dist-info"))
-    return file.name.endswith(tuple(EXTENSION_SUFFIXES))
 
 
 class _Copier(Pickler):

@@ -12,7 +12,7 @@ import joblib
 import psutil
 from joblib.externals.loky.backend import get_context
 
-from banditune.workers import child
+from banditune.workers import child, forking
 
 # Environment variables that cap the threads of numerical libraries, which read them only once.
 ThreadCaps = dict[str, str]
@@ -21,7 +21,7 @@ ThreadCaps = dict[str, str]
 class Worker:
     """One process with its own pipe, so that its death says which fit to blame and harms no other.
 
-    Loky's processes do not import ``__main__``, which is why scripts need no guard.
+    Neither forks nor loky's processes import ``__main__``, which is why scripts need no guard.
     """
 
     def __init__(self, caps: ThreadCaps) -> None:
@@ -30,15 +30,19 @@ class Worker:
         self.connection, their_connection = multiprocessing.Pipe()
         their_lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
         _everyone.add(self)
-        self.process = get_context("loky").Process(
-            target=child.serve, args=(their_connection, their_lifeline), env=caps, daemon=True
-        )
+        args = their_connection, their_lifeline
         # A daemon may have no children lest they be orphaned, and these die with their parent.
         parent = multiprocessing.current_process()
         with _lock, their_connection, their_lifeline:
             was_daemon, parent.daemon = parent.daemon, False
             try:
-                self.process.start()
+                self.process = forking.fork(child.serve, args, caps)
+                self.is_fork = self.process is not None
+                if not self.is_fork:
+                    self.process = get_context("loky").Process(
+                        target=child.serve, args=args, env=caps, daemon=True
+                    )
+                    self.process.start()
             finally:
                 parent.daemon = was_daemon
             self._handle = psutil.Process(self.process.pid)
@@ -89,7 +93,13 @@ def hire(caps: ThreadCaps) -> Worker:
 
 
 def rest(worker: Worker) -> None:
-    """Keep a worker that holds no job for a later search."""
+    """Keep a worker that holds no job for a later search.
+
+    A fork is ended instead: it is quick to make, and holds on to the caller's memory and files.
+    """
+    if worker.is_fork:
+        worker.kill()
+        return
     with _lock:
         _idle.append(worker)
 
