@@ -20,6 +20,7 @@ class Scripted(BaseEstimator):
         self.other = other
 
     def fit(self, X, y=None):
+        self.fitted_ = True
         return self
 
     def score(self, X, y=None):
