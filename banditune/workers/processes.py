@@ -41,7 +41,7 @@ class _Order:
         return self.deadline - now < min(NOTICE_SECONDS, self.limit / 2)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Slot:
     worker: pool.Worker | None = None
     has_job: bool = False
@@ -78,6 +78,12 @@ class ProcessWorkers(Collector):
         self._staff()
         free = (slot for slot in self._slots if slot.order is None)
         slot = max(free, key=lambda slot: (slot.has_job, slot.worker and slot.worker.up))
+        self.submit_to(self._slots.index(slot), ticket, task, limit)
+
+    def submit_to(self, place: int, ticket: int, task: Any, limit: float | None = None) -> None:
+        """Like `submit`, in the idle process with this number, which may hold earlier work."""
+        self._staff()
+        slot = self._slots[place]
         slot.order = _Order(ticket, cloudpickle.dumps(task), math.inf if limit is None else limit)
         self._send(slot)
 
