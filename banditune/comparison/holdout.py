@@ -9,7 +9,6 @@ from sklearn.utils import get_tags
 
 from banditune.comparison.runs import Contest, Finish
 from banditune.objectives.cv.folds import Folds, Rows
-from banditune.objectives.cv.problem import prepare
 from banditune.scheduling.records import Pull
 from banditune.space.families import configure
 
@@ -51,8 +50,9 @@ def restrict(whole: Contest, folds: Folds, rows: Rows) -> Contest:
                 "No split of cv keeps rows on both sides once the held-out rows are taken away. "
                 "Pass a splitter, such as KFold or TimeSeriesSplit, or lower test_size."
             )
-    problem = prepare(whole.branches, X, y, params, cv=cv, scoring=whole.scoring, refit=False)
-    return replace(whole, X=X, y=y, params=params, splits=problem.folds.splits)
+    contest = replace(whole, X=X, y=y, params=params, splitter=cv)
+    problem = contest.draw_folds()
+    return replace(contest, splits=problem.folds.splits, splitter=problem.splitter)
 
 
 def held_out_score(whole: Contest, winner: Finish | None) -> float:

@@ -14,7 +14,12 @@ VIEW_FROM = 0.1
 
 
 def plot_curves(
-    curves: Mapping[str, Progress], ends: Mapping[str, float], baseline: str, unit: str, ax: Any
+    curves: Mapping[str, Progress],
+    ends: Mapping[str, float],
+    baseline: str,
+    unit: str,
+    metric: str,
+    ax: Any,
 ) -> Any:
     """Draw each mean curve up to its end, in a band of one standard error."""
     ax = canvas.axes(ax)
@@ -42,7 +47,8 @@ def plot_curves(
         lines.append(ax.axhline(finals.mean(), color="0.4", linestyle=":", label=label))
     if lows and (span := max(highs) - min(lows)) > 0:
         ax.set_ylim(min(lows) - span / 10, max(highs) + span / 10)
-    ax.set(xlabel=unit.capitalize(), ylabel="Best cross-validation score so far")
+    ax.set_xlabel(unit.capitalize())
+    ax.set_ylabel(f"Best cross-validation {metric} so far", parse_math=False)
     ax.set_xlim(left=0)
     canvas.legend(ax, [(line.get_label(), line) for line in lines])
     return ax

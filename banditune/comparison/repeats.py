@@ -1,6 +1,7 @@
 """`compare`: check the request, then run every strategy in every repeat."""
 
 import math
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -17,7 +18,8 @@ from banditune.comparison.result import Comparison
 from banditune.comparison.runs import Contest, Run
 from banditune.comparison.strategies import read_strategies
 from banditune.comparison.warming import warm_workers
-from banditune.objectives.cv.problem import prepare
+from banditune.objectives.cv.problem import Problem
+from banditune.reports.naming import metric_name
 from banditune.space.dimensions import is_number
 from banditune.support.messages import suggest
 
@@ -77,7 +79,7 @@ def compare(
     random_state : int, RandomState, Generator or None
         Seeds the held-out rows and the strategies.
     verbose : int, default=0
-        Above 0, shows a progress bar.
+        Above 0, shows a progress bar, or in a log a line for each repeat.
 
     Returns
     -------
@@ -110,8 +112,13 @@ def compare(
 
     runs: dict[str, list[Run]] = {name: [] for name in searches}
     held_out: dict[str, list[float]] = {name: [] for name in searches}
-    with tqdm(total=n_repeats * len(searches), unit="search", disable=not verbose) as bar:
-        for contest, final in _repeats(replace(whole, splitter=cv), test_size, seeds):
+    whole = replace(whole, splitter=cv)
+    problem, total = whole.draw_folds(), n_repeats * len(searches)
+    # With disable=None, tqdm draws only in a terminal or a notebook. A log gets a line a repeat.
+    with tqdm(total=total, unit="search", disable=None if verbose else True) as bar:
+        for repeat, (contest, final) in enumerate(_repeats(whole, problem, test_size, seeds), 1):
+            if verbose and bar.disable:
+                print(f"Repeat {repeat} of {n_repeats}", file=sys.stderr, flush=True)
             for name, search in searches.items():
                 bar.set_description(name)
                 warm_workers(contest)
@@ -123,13 +130,16 @@ def compare(
                 bar.update()
     _warn_of_failures(runs)
     scores = {name: np.array(values) for name, values in held_out.items()}
-    return Comparison(runs, scores, baseline, time_budget, max_fits)
+    metric = metric_name(scoring, next(iter(problem.scoring.scorers)), whole.branches)
+    ratio = None if problem.folds.follow_time else test_size / (1 - test_size)
+    return Comparison(runs, scores, baseline, time_budget, max_fits, metric, ratio)
 
 
-def _repeats(whole: Contest, share: float, seeds: list[int]) -> Iterator[tuple[Contest, Contest]]:
+def _repeats(
+    whole: Contest, problem: Problem, share: float, seeds: list[int]
+) -> Iterator[tuple[Contest, Contest]]:
     """Yield each repeat's contest, and the one in which its winners meet the held-out rows."""
-    data = whole.X, whole.y, whole.params
-    folds = prepare(whole.branches, *data, cv=whole.splitter, scoring=whole.scoring).folds
+    folds = problem.folds
     for seed in seeds:
         searched, held_out = set_aside(folds, share, seed)
         contest = restrict(replace(whole, seed=seed), folds, searched)
@@ -138,7 +148,7 @@ def _repeats(whole: Contest, share: float, seeds: list[int]) -> Iterator[tuple[C
                 f"max_fits={contest.max_fits} cannot score one arm on all {len(contest.splits)} "
                 f"folds. Raise it to at least {len(contest.splits)}."
             )
-        yield contest, replace(whole, splits=[(searched, held_out)])
+        yield contest, replace(whole, splits=[(searched, held_out)], splitter=problem.splitter)
 
 
 def _check_numbers(time_budget: Any, max_fits: Any, n_repeats: Any, test_size: Any) -> None:

@@ -10,7 +10,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 
 from banditune.estimators import auto_space
 from banditune.objectives.cv.evaluation import CrossValidation
-from banditune.objectives.cv.problem import prepare
+from banditune.objectives.cv.problem import Problem, prepare
 from banditune.space.families import Branch, read_branches
 
 
@@ -72,6 +72,12 @@ class Contest:
             refit=False,
         )
         return CrossValidation(problem, share=False, lean=False)
+
+    def draw_folds(self) -> Problem:
+        """Check the data, and split it as `splitter` says."""
+        caps = self.max_fits or math.inf, self.time_budget or math.inf
+        data = self.X, self.y, self.params
+        return prepare(self.branches, *data, cv=self.splitter, scoring=self.scoring, caps=caps)
 
     def allows(self, seconds: float, fits: int) -> bool:
         """Whether a result that lands at this moment counts."""

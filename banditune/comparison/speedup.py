@@ -87,8 +87,10 @@ def speedup_interval(
     if n_runs < 2 or math.isnan(speedup(ours, peer, budget)):
         return math.nan, math.nan
     samples = np.random.default_rng(0).integers(n_runs, size=(RESAMPLES, n_runs))
-    ratios = [speedup(ours.pick(runs), peer.pick(runs), budget) for runs in samples]
-    low, high = np.nanquantile(ratios, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    # Few repeats have few distinct resamples, and each is worked out once.
+    distinct, which = np.unique(np.sort(samples), axis=0, return_inverse=True)
+    ratios = np.array([speedup(ours.pick(runs), peer.pick(runs), budget) for runs in distinct])
+    low, high = np.nanquantile(ratios[which], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return float(low), float(high)
 
 

@@ -20,6 +20,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def signed(value: float) -> str:
+    """Return a difference to two digits, with no exponent at everyday sizes."""
+    return f"{float(f'{value:.2g}'):+,.10g}" if value else "0"
+
+
 def text_table(rows: Rows, notes: Sequence[str] = (), left: Collection[int] = (0,)) -> str:
     """Return aligned columns, flush right but for those in `left`, with the notes below."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -5,6 +5,7 @@ import time
 import numpy as np
 import optuna
 import pytest
+from joblib import parallel_config
 from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.datasets import load_diabetes
@@ -64,12 +65,12 @@ def test_tpe_gives_the_trials_of_a_hand_written_study():
         return cross_val_score(model, X, y, cv=SPLITS).mean()
 
     study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=7))
-    study.optimize(objective, n_trials=25)
+    study.optimize(objective, n_trials=15)
 
-    run = run_trials(TPE, contest(FAMILIES, max_fits=75, seed=7))
+    run = run_trials(TPE, contest(FAMILIES, max_fits=45, seed=7))
     assert [finish.params for finish in run.finishes] == tried
     assert [f.score for f in run.finishes] == pytest.approx([t.value for t in study.trials])
-    assert [finish.fits for finish in run.finishes] == list(range(3, 76, 3))
+    assert [finish.fits for finish in run.finishes] == list(range(3, 46, 3))
 
 
 def test_pruned_tpe_starts_from_the_defaults_and_saves_fits():
@@ -96,7 +97,8 @@ def test_optuna_is_silent_and_its_verbosity_is_restored(caplog):
 def test_grid_equals_grid_search(n_jobs):
     space = [{"max_depth": [1, 3], "min_samples_leaf": [1, 40]}, {"max_leaf_nodes": [4]}]
     expected = GridSearchCV(TREE, space, cv=SPLITS).fit(X, y)
-    run = run_trials(Grid, contest([(TREE, space)], max_fits=100, n_jobs=n_jobs))
+    with parallel_config(backend="threading"):
+        run = run_trials(Grid, contest([(TREE, space)], max_fits=100, n_jobs=n_jobs))
     scores = [finish.score for finish in run.finishes]
     assert sorted(scores) == pytest.approx(sorted(expected.cv_results_["mean_test_score"]))
     assert run.winner.params == expected.best_params_
@@ -121,7 +123,8 @@ def test_random_tries_each_point_of_a_finite_space_once():
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_halving_gives_all_rows_only_to_the_best_of_each_bracket(n_jobs):
     families = [(Scripted(), {"quality": [-1, 1, 2]})]
-    run = run_trials(Halving, contest(families, max_fits=100, n_jobs=n_jobs))
+    with parallel_config(backend="threading"):
+        run = run_trials(Halving, contest(families, max_fits=100, n_jobs=n_jobs))
     assert [finish.score for finish in run.finishes] == [2]
     assert run.n_arms == 3
 

@@ -9,9 +9,11 @@ from matplotlib.figure import Figure
 from scipy import stats
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_iris
-from sklearn.dummy import DummyClassifier
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import FitFailedWarning
+from sklearn.metrics import make_scorer, zero_one_loss
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import Pipeline
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -45,7 +47,9 @@ def result():
         "slow": [run_of((5, 0.6))] * 2,
         "empty": [run_of((5, 0.6)), run_of()],
     }
-    return Comparison(runs, dict.fromkeys(runs, np.array([0.7, 0.9])), "optuna", None, 20)
+    return Comparison(
+        runs, dict.fromkeys(runs, np.array([0.7, 0.9])), "optuna", None, 20, "f1", 1 / 3
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,10 +84,10 @@ def test_a_time_budget_with_frames_and_several_metrics():
 
 @pytest.mark.parametrize("seed", [lambda: 0, lambda: np.random.default_rng(0)])
 def test_the_same_seed_gives_the_same_result(seed):
-    family = TREE, {"ccp_alpha": stats.uniform(0, 0.5)}
+    family = DummyRegressor(strategy="quantile"), {"quantile": stats.uniform()}
+    options = SMALL | {"n_repeats": 2, "cv": 2, "max_fits": 6}
     first, second = (
-        compare([family], X, y, **SMALL | {"n_repeats": 2, "random_state": seed()})
-        for _ in range(2)
+        compare([family], X, y, **options | {"random_state": seed()}) for _ in range(2)
     )
     assert first.baseline == "optuna"
     second = pickle.loads(pickle.dumps(second))
@@ -154,6 +158,55 @@ def test_the_table_as_text_and_html(result):
     assert "empty finished no arm in 1" in lines[-1]
     assert "_&lt;b&gt;" in result._repr_html_()
     assert "<b>" not in result._repr_html_()
+
+
+def held_out(ratio=1 / 3, **scores):
+    runs = {name: [run_of((5, 0.5))] * len(values) for name, values in scores.items()}
+    arrays = {name: np.array(values) for name, values in scores.items()}
+    return Comparison(runs, arrays, "base", None, 20, "f1", ratio)
+
+
+def test_held_out_differences_get_the_corrected_paired_t_interval():
+    base, other = [0.8, 0.9, 0.7, 0.85], [0.82, 0.89, 0.74, 0.86]
+    summary = held_out(other=other, base=base).summary
+    low, high = stats.ttest_rel(other, base).confidence_interval()
+    reach = (high - low) / 2 * np.sqrt(1 + 4 / 3)
+    ends = summary["held_out_low"][0], summary["held_out_high"][0]
+    assert ends == pytest.approx((0.015 - reach, 0.015 + reach), rel=1e-3)
+
+
+def test_the_table_says_which_held_out_differences_are_within_noise():
+    base, noise = np.array([0.8, 0.9, 0.7, 0.85]), np.array([1, -1, 2, 0]) / 1000
+    rivals = {"up": base + noise + 0.05, "down": base - noise - 0.05, "near": base + noise}
+    assert str(held_out(base=base, **rivals, twin=base, lost=base * np.nan)).splitlines()[-3:] == [
+        "Held out, better than base (95% interval): up.",
+        "Held out, worse than base (95% interval): down.",
+        "Held out, within noise of base (95% interval): near, twin.",
+    ]
+    for unknown in (held_out(base=[0.1], up=[0.9]), held_out(None, base=base, **rivals)):
+        assert "may be within noise" in str(unknown)
+
+
+@pytest.mark.parametrize(
+    ("scoring", "name"),
+    [
+        (None, "accuracy"),
+        (["f1_macro", "accuracy"], "f1_macro"),
+        (make_scorer(zero_one_loss, greater_is_better=False), "neg_zero_one_loss"),
+    ],
+)
+def test_the_metric_is_named(scoring, name):
+    result = compare([GaussianNB()], X, y, ["grid"], scoring=scoring, **SMALL)
+    assert f"Scores are {name} (" in str(result)
+    assert f" {name} " in result.plot(Figure().subplots()).get_ylabel()
+
+
+def test_a_swapped_step_is_named_and_refitted(capsys):
+    family = Pipeline([("last", DummyClassifier())]), {"last": [TREE]}
+    result = compare([DummyClassifier(), family], X, y, ["grid", "uniform"], **SMALL, verbose=1)
+    assert result.runs["grid"][0].winner.family == "DecisionTreeClassifier-2"
+    assert min(result.summary["held_out_score"]) > 0.85
+    assert capsys.readouterr().err == "Repeat 1 of 1\n"
 
 
 def test_the_plot_shows_each_mean_curve_under_its_own_name(result):

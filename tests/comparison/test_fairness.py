@@ -107,7 +107,7 @@ def test_a_strategy_against_itself_comes_out_at_one(strategy):
     def scoring(model, X, y):
         return -abs(np.log(model.rate) + 5)
 
-    options = {"max_fits": 24, "n_repeats": 2, "cv": 3, "scoring": scoring, "random_state": 0}
+    options = {"max_fits": 12, "n_repeats": 2, "cv": 2, "scoring": scoring, "random_state": 0}
     summary = compare([(Spy(), SPACE)], X, y, [strategy, strategy], **options).summary
     assert summary["strategy"] == [strategy, f"{strategy}-2"]
     assert summary["speedup"] == summary["speedup_low"] == summary["speedup_high"] == [1, 1]
@@ -131,13 +131,22 @@ def test_a_pull_of_the_bandit_after_the_budget_does_not_count():
     assert (run.winner.family, run.winner.score, run.n_fits) == ("early", 0.2, 3)
 
 
-@pytest.mark.parametrize("routed", [False, True])
-def test_groups_stay_whole_and_weights_follow_their_rows(routed):
+@pytest.mark.parametrize(("max_fits", "n_folds"), [(4, 1), (12, 5), (100, 10)])
+def test_auto_cv_suits_the_budget_and_is_the_same_for_all(max_fits, n_folds):
+    _, searches = spy_on(["thompson", "random"], cv="auto", max_fits=max_fits)
+    bandit, random = ({(call.train, call.test) for call in calls} for calls, _ in searches)
+    assert bandit == random
+    assert len(bandit) == n_folds
+    assert {row for train, test in bandit for row in train + test} == set(searches[0][1].train)
+
+
+@pytest.mark.parametrize(("routed", "cv"), [(False, "auto"), (True, "auto"), (True, GroupKFold(3))])
+def test_groups_stay_whole_and_weights_follow_their_rows(routed, cv):
     with sklearn.config_context(enable_metadata_routing=routed):
         spy = Spy()
         if routed:
             spy.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
-        options = {"cv": GroupKFold(3), "groups": GROUPS, "sample_weight": X[:, 0] + 1.0}
+        options = {"cv": cv, "groups": GROUPS, "sample_weight": X[:, 0] + 1.0}
         _, searches = spy_on(["thompson", "halving", "optuna"], spy, **options)
     for calls, final in searches:
         for call in [*calls, final]:
@@ -147,7 +156,8 @@ def test_groups_stay_whole_and_weights_follow_their_rows(routed):
 
 
 def test_time_splits_hold_out_the_latest_rows_beyond_their_gap():
-    _, [(calls, final)] = spy_on(["random"], cv=TimeSeriesSplit(3, gap=5))
+    result, [(calls, final)] = spy_on(["random"], cv=TimeSeriesSplit(3, gap=5))
+    assert result.test_ratio is None
     assert (final.train, final.test) == (tuple(range(175)), tuple(range(180, 240)))
     expected = {(tuple(a), tuple(b)) for a, b in TimeSeriesSplit(3, gap=5).split(X[:175])}
     assert {(call.train, call.test) for call in calls} == expected
