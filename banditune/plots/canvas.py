@@ -20,7 +20,7 @@ COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")
 GREY = "0.6"
 
 
-def axes(ax: "Axes | None" = None, *, height: float = HEIGHT) -> "Axes":
+def axes(ax: "Axes | None" = None, *, width: float = WIDTH, height: float = HEIGHT) -> "Axes":
     """Return the axes given, or those of a new figure."""
     try:
         from matplotlib.axes import Axes
@@ -29,7 +29,7 @@ def axes(ax: "Axes | None" = None, *, height: float = HEIGHT) -> "Axes":
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(WIDTH, height), layout="constrained")[1]
+        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
         ax.spines[["top", "right"]].set_visible(False)
     if not isinstance(ax, Axes):
         raise TypeError(f"ax must be one matplotlib Axes, got {type(ax).__name__}.")
@@ -67,6 +67,13 @@ def label_rows(ax: "Axes", names: Sequence[str], remarks: Sequence[str]) -> None
     ax.set_ylim(len(names) - 0.4, -0.6)
     for row, remark in enumerate(remarks):
         ax.text(1.02, row, remark, transform=ax.get_yaxis_transform(), va="center", size="small")
+
+
+def bold() -> dict[str, Any]:
+    """Return the winner's style, in the colour of text so that it also shows on a dark theme."""
+    from matplotlib import rcParams
+
+    return {"color": rcParams["text.color"], "linewidth": 2, "zorder": 3}
 
 
 def title(ax: "Axes", text: str) -> None:

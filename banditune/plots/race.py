@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from banditune.plots.canvas import COLOURS, GREY, HEIGHT, LABEL_WIDTH, axes, legend, title
+from banditune.plots.canvas import COLOURS, GREY, HEIGHT, LABEL_WIDTH, axes, bold, legend, title
 from banditune.plots.scale import lowest_shown, metric_label, natural
 from banditune.plots.spending import resolve_unit, unit_label
 from banditune.reports import Reports
@@ -57,7 +57,7 @@ def plot_race(search: Reports, ax: "Axes | None" = None) -> "Axes":
         ax.plot(x, y, color=colour, linewidth=1, alpha=0.45 if crowded else 0.9)
     entries = _scatter(ax, standings, n_folds - jitter * (n_folds == 1), ends, floor)
     if standings.winner is not None:
-        (line,) = ax.plot(folds, shown[standings.winner], "o-", **_bold(), markersize=4)
+        (line,) = ax.plot(folds, shown[standings.winner], "o-", **bold(), markersize=4)
         entries.insert(0, (_winner_label(standings), line))
 
     ax.set_xlim(0.8 - width, standings.n_splits + 0.2)
@@ -99,9 +99,9 @@ def plot_progress(search: Reports, ax: "Axes | None" = None, *, unit: str | None
         finishers = finishers[last_pull[finishers].argsort()]
         best = natural(standings, np.maximum.accumulate(np.maximum(mean[finishers], floor)))
         x = [*at[finishers], spent[-1]]
-        (line,) = ax.step(x, [*best, best[-1]], where="post", **_bold())
+        (line,) = ax.step(x, [*best, best[-1]], where="post", **bold())
         score = natural(standings, mean[standings.winner])
-        (star,) = ax.plot(at[standings.winner], score, "*", markersize=12, **_bold())
+        (star,) = ax.plot(at[standings.winner], score, "*", markersize=12, **bold())
         entries[:0] = [(_winner_label(standings), star), ("best finished arm", line)]
 
     ax.set_xlim(left=0)
@@ -169,13 +169,6 @@ def _arm_label(standings: Standings, arm: int, prefix: str = "") -> str:
     row = f" [{arm}]"
     text = standings.describe(arm, LABEL_WIDTH - len(prefix) - len(row))
     return prefix + text + row * text.endswith("…")
-
-
-def _bold() -> dict[str, Any]:
-    """Return the winner's style, in the colour of text so that it also shows on a dark theme."""
-    from matplotlib import rcParams
-
-    return {"color": rcParams["text.color"], "linewidth": 2, "zorder": 3}
 
 
 def _label(ax: "Axes", standings: Standings, horizontal: str) -> None:

@@ -40,7 +40,8 @@ class Reports:
             The largest difference that does not matter, in the units of the steering metric. The
             default is 1% of the size of `best_score_`, or the range of the winner's scores if less.
         top : int or None, default=10
-            The most rows to return; None for all.
+            The most rows to return. Arms that are much like a better one, such as other sizes of
+            the same ensemble, are passed over. None returns every arm.
         per_family : bool, default=False
             Whether to keep only each family's leading arm.
 

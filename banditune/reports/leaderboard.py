@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from banditune.beliefs.checks import check_count, check_number
+from banditune.reports.edges import edge_hints
 from banditune.reports.intervals import CONFIDENCE, paired_intervals
 from banditune.reports.naming import as_keywords
 from banditune.reports.standings import Standings
-from banditune.reports.tables import counted, html_table, shorten, text_table
+from banditune.reports.tables import counted, html_table, shorten, signed, text_table
+from banditune.reports.variety import varied_rows
 
 # The default tolerance, as a share of the winner's score, so that it suits any metric's units.
 # For an accuracy it comes to about one point, the customary region of practical equivalence.
@@ -49,6 +51,8 @@ class Leaderboard(dict[str, list[Any]]):
         ranked, rows = standings.ranked, np.arange(len(standings.ranked))
         if per_family:
             rows = np.sort(np.unique(standings.families[ranked], return_index=True)[1])
+        elif top is not None:
+            rows = varied_rows(standings, top)
         rows = rows[:top]
         arms = ranked[rows]
         if tolerance is None:
@@ -80,6 +84,9 @@ class Leaderboard(dict[str, list[Any]]):
         self._better = "lower" if standings.source.minimize else "higher"
         self._metric, self._n_splits = standings.metric, standings.n_splits
         self._n_scored = len(standings.ranked)
+        n_seen = int(rows[-1]) + 1 if len(rows) == top else len(ranked)
+        self._n_passed_over = 0 if per_family else n_seen - len(rows)
+        self._hints = edge_hints(standings)
         self._tally = Counter(verdicts[1:].tolist())
 
     def __repr__(self) -> str:
@@ -95,7 +102,7 @@ class Leaderboard(dict[str, list[Any]]):
             "estimator": [shorten(name, NAME_WIDTH) for name in self["estimator"]],
             "score": [format_score(score) for score in self["score"]],
             f"{self._fold}s": [f"{n}/{self._n_splits}" for n in self["n_folds"]],
-            "difference": ["", *(_signed(value) for value in self["difference"][1:])],
+            "difference": ["", *(signed(value) for value in self["difference"][1:])],
             f"{CONFIDENCE:.0%} interval": ["", *map(_interval, self["low"][1:], self["high"][1:])],
             "verdict": ["winner", *self["verdict"][1:]],
             "better by at most": ["", *map(_gain, self._gains[1:])],
@@ -112,12 +119,17 @@ class Leaderboard(dict[str, list[Any]]):
             f"{len(self['arm']):,} of {counted(self._n_scored, 'scored arm')}, by {self._metric} "
             f"({self._better} is better). Equivalent means within ±{self.tolerance:.3g}."
         ]
+        if self._n_passed_over:
+            notes.append(
+                f"Passed over: {counted(self._n_passed_over, 'arm')} much like a better one. "
+                "leaderboard(top=None) lists all."
+            )
         if self._n_splits == 1:
             notes.append(f"One split gives no interval. For verdicts, use several {self._fold}s.")
         elif self._tally:
             tally = ", ".join(f"{n:,} {verdict}" for verdict, n in self._tally.most_common())
             notes.append(f"Against the winner: {tally}. The intervals hold for all arms at once.")
-        return notes
+        return notes + self._hints
 
 
 def format_score(score: float) -> str:
@@ -127,16 +139,11 @@ def format_score(score: float) -> str:
     return f"{score:,.0f}" if 999 < abs(score) < 1e12 else f"{score:#.4g}"
 
 
-def _signed(value: float) -> str:
-    """Return two digits, with no exponent at everyday sizes."""
-    return f"{float(f'{value:.2g}'):+,.10g}" if value else "0"
-
-
 def _interval(low: float, high: float) -> str:
     if math.isinf(high):
-        return "unknown" if math.isinf(low) else f"from {_signed(low)}"
-    return f"{_signed(low)} to {_signed(high)}" if math.isfinite(low) else f"up to {_signed(high)}"
+        return "unknown" if math.isinf(low) else f"from {signed(low)}"
+    return f"{signed(low)} to {signed(high)}" if math.isfinite(low) else f"up to {signed(high)}"
 
 
 def _gain(high: float) -> str:
-    return _signed(high).removeprefix("+") if 0 <= high < math.inf else ""
+    return signed(high).removeprefix("+") if 0 <= high < math.inf else ""

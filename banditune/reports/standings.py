@@ -110,10 +110,11 @@ class Standings:
         family = f"{shorten(name, width // 2)}: " if len(self.allocation) > 1 else ""
         if len(whole := family + ", ".join(as_keywords(params))) <= width:
             return whole
-        dimensions = self.source.arms[arm][0].dimensions
+        dimensions, best = self.source.arms[arm][0].dimensions, self.params[self.ranked[0]]
         varied = {key: value for key, value in params.items() if dimensions[key].size > 1}
         kept: list[str] = []
-        for keyword in as_keywords(varied or params):
+        # What differs from the leading arm says most, so it comes first.
+        for keyword in sorted(as_keywords(varied or params), key=as_keywords(best).__contains__):
             if len(family + ", ".join([*kept, keyword, "…"])) <= width:
                 kept.append(keyword)
         return family + ", ".join([*kept, "…"])

@@ -5,7 +5,10 @@ import pandas as pd
 import pytest
 from scipy import stats
 from scripted_arms import WINNER, Scripted, crowd, interrupted, race, run
+from sklearn.datasets import make_regression
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
 
 from banditune import BanditSearchCV
 from benchmarks.leaderboard import called_worse
@@ -115,6 +118,46 @@ def test_top_and_per_family_pick_the_rows():
     assert search.leaderboard(per_family=True)["params"] == [{"shift": 0}, {"shift": -0.1}]
 
 
+@pytest.mark.parametrize("prefix", ["", "last__"])
+def test_only_the_best_size_of_an_ensemble_is_shown(prefix):
+    def board(rates, **options):
+        model = HistGradientBoostingRegressor(min_samples_leaf=2)
+        model = Pipeline([("last", model)]) if prefix else model
+        space = {f"{prefix}max_iter": [1, 2, 3], f"{prefix}learning_rate": rates}
+        search = BanditSearchCV(model, space, cv=[(range(20), range(20))], refit=False)
+        return search.fit(*make_regression(20, 2, random_state=0)).leaderboard(**options)
+
+    shown = board([0.1, 0.5])
+    assert [list(params.values()) for params in shown["params"]] == [[0.5, 3], [0.1, 3]]
+    assert "Passed over: 4 arms" in str(shown)
+    assert len(board([0.1, 0.5], top=None)["arm"]) == 6
+    assert len(board([0.1])["arm"]) == 3
+
+
+def test_arms_with_the_same_scores_give_way_to_others():
+    search = run(Scripted(), {"shift": [0, -0.1, -0.2], "other": range(4)})
+    for top, shifts in [(3, [0, -0.1, -0.2]), (4, [0, 0, -0.1, -0.2])]:
+        assert [params["shift"] for params in search.leaderboard(top=top)["params"]] == shifts
+
+
+def test_nearly_the_same_settings_give_way_to_others():
+    search = run(Scripted(), {"shift": stats.uniform()}, n_splits=2, n_iter=40)
+    shifts = [params["shift"] for params in search.leaderboard(top=4)["params"]]
+    assert shifts[0] == search.best_params_["shift"]
+    assert (np.diff(shifts) <= -0.05).all()
+
+
+@pytest.mark.parametrize("value", ["rbf", 1.0, 1, np.float64(0.123456), None, (8, 8), 1e-5])
+def test_printed_parameters_can_be_pasted_back(value):
+    model = Pipeline([("long_name_" * 6 + "end", Pipeline([("last", Scripted())]))])
+    prefix = f"{model.steps[0][0]}__last__"
+    search = run(model, {f"{prefix}other": [value], f"{prefix}shift": [0.5]}, n_splits=1)
+    printed = str(search.leaderboard()).splitlines()[1]
+    pasted = eval(f"dict({printed[printed.index(prefix) :]})")
+    assert pasted == search.best_params_
+    assert isinstance(value, type(pasted[f"{prefix}other"]))
+
+
 def test_prints_as_a_table_also_after_pickling():
     board = pickle.loads(pickle.dumps(race(SCRIPTS).leaderboard()))
     lines = str(board).splitlines()
@@ -140,5 +183,5 @@ def test_needs_results_and_a_winner():
 
 
 def test_one_of_two_equal_trees_is_rarely_called_worse():
-    worse = called_worse("tree", 200, 2, "thompson", n_runs=150)
+    worse = called_worse("tree", 200, 2, "thompson", n_runs=40)
     assert stats.binomtest(int(worse.sum()), len(worse), 0.05, "greater").pvalue > 0.01

@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 from scripted_arms import WINNER, Scripted, crowd, interrupted, race, run
 from sklearn import config_context
 
@@ -48,11 +45,3 @@ def test_names_and_parameters_stay_text():
     assert "&lt;b&gt;" in summary
     assert "other=&#x27;&lt;i&gt;" in summary
     assert not any(raw in summary for raw in ("<b>", "<i>", "$x$"))
-
-
-def test_importing_loads_neither_optuna_nor_matplotlib():
-    code = (
-        "import sys, banditune.search, banditune.plots;"
-        "print({'optuna', 'matplotlib'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,0 +1,116 @@
+"""Tells which ranges to widen, because the winner lies at an end of them."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from banditune.reports.naming import as_code
+from banditune.reports.standings import Standings
+from banditune.space.dimensions import Choice, Dimension, Quantiles, Range, is_number
+
+# The outermost share of a range that counts as its edge. A search seldom draws the very end.
+EDGE = 0.05
+# An end within this share of a limit, as 0.99 is of 1, leaves nothing to gain.
+AT_LIMIT = 0.011
+# Numbers with no better or worse direction.
+LABELS = re.compile(r"random_state|seed|n_jobs|verbos")
+# At most the columns of the data.
+COLUMNS = ("max_features", "n_components", "n_features_to_select", "k")
+# The limits of parameters whose estimator does not declare any. The first match counts.
+LIMITS = [
+    (float, r"subsample|colsample|fraction|ratio|rsm|drop|momentum|beta_?\d|prob", (0, 1)),
+    (int, r"subsample$|colsample|fraction|ratio$", (0, 1)),
+    (int, r"leaves", (2, math.inf)),
+    (int, r"^n_|^num_|depth|leaf|samples|layers|iter|epochs|size|units", (1, math.inf)),
+]
+
+
+def edge_hints(standings: Standings) -> list[str]:
+    """Return a sentence for each of the winner's parameters that might do better out of range."""
+    winner = standings.ranked[0]
+    branch, point = standings.source.arms[winner]
+    params, parts, hints = standings.params[winner], None, []
+    for (name, dimension), code in zip(branch.dimensions.items(), point, strict=True):
+        value, (owner, _, leaf) = params[name], name.rpartition("__")
+        ends = _ends(dimension)
+        if ends is None or not is_number(value) or LABELS.search(leaf):
+            continue
+        side = _side(dimension, code, ends)
+        if not side or not _gains_outwards(standings, name, side):
+            continue
+        if parts is None and branch.estimator is not None:
+            model = branch.build(point)
+            parts = model.get_params() | {"": model}
+        low, high = _limits((parts or {}).get(owner), leaf, value, ends[0])
+        if leaf in COLUMNS and not isinstance(value, float):
+            high = min(high, standings.source.n_features or math.inf)
+        if ends[1] < high * (1 - AT_LIMIT) if side > 0 else ends[0] > low:
+            way, edge = ("upwards", "top") if side > 0 else ("downwards", "bottom")
+            hints.append(
+                f"Widen the range of {name} {way}: the winner's {as_code(value)} is at its {edge}."
+            )
+    return hints
+
+
+def _ends(dimension: Dimension) -> tuple[float, float] | None:
+    """Return a dimension's least and greatest number, if they differ. None means no limit."""
+    numbers: Any = []
+    if isinstance(dimension, Choice):
+        numbers = [value for value in dimension.values if is_number(value)]
+        if len(set(numbers)) > 1 and any(value is None for value in dimension.values):
+            numbers.append(math.inf)
+    elif isinstance(dimension, Range):
+        numbers = dimension.low, dimension.high
+    elif isinstance(dimension, Quantiles):
+        # An endless tail is drawn from so seldom that it ends in practice.
+        numbers = dimension.code_at(np.array([0.0, 1.0])).tolist()
+        numbers = np.where(np.isinf(ends := dimension.distribution.support()), numbers, ends)
+    return (min(numbers), max(numbers)) if len(set(numbers)) > 1 else None
+
+
+def _side(dimension: Dimension, code: float, ends: tuple[float, float]) -> int:
+    """Return 1 for a code at the top of its dimension, −1 at the bottom, and else 0."""
+    value = dimension.value(code)
+    position = 0.5 if isinstance(dimension, Choice) else dimension.position(np.array([code]))[0]
+    # A wide range is searched on logs even if it was given as linear, so both views must agree.
+    linear = isinstance(dimension, Range) and not dimension.log
+    share = (value - ends[0]) / (ends[1] - ends[0]) if linear else position
+    top, bottom = min(position, share) > 1 - EDGE, max(position, share) < EDGE
+    return int(top or value == ends[1]) - int(bottom or value == ends[0])
+
+
+def _gains_outwards(standings: Standings, name: str, side: int) -> bool:
+    """Whether no arm further in did as well, and no other dict of the space went further out."""
+    winner, arms = standings.ranked[0], standings.source.arms
+    params = standings.params[winner]
+    kind = {key: repr(value) for key, value in params.items() if not is_number(value)}
+    as_good = standings.finished & (standings.mean >= standings.mean[winner])
+    for arm in standings.ranked[standings.families[standings.ranked] == standings.families[winner]]:
+        other = standings.params[arm]
+        if not is_number(other.get(name)):
+            continue
+        beyond = side * (float(other[name]) - params[name])
+        if beyond < 0 and as_good[arm]:
+            return False
+        elsewhere = beyond > 0 and arms[arm][0] is not arms[winner][0]
+        if elsewhere and all(repr(other.get(key)) == value for key, value in kind.items()):
+            return False
+    return True
+
+
+def _limits(owner: Any, name: str, value: Any, lowest: float) -> tuple[float, float]:
+    """Return the least and the greatest value that a parameter can take."""
+    # scikit-learn has no public way to ask for these. Shares and counts have an interval each.
+    if rules := getattr(owner, "_parameter_constraints", {}).get(name):
+        for rule in rules:
+            if hasattr(rule, "left") and rule.is_satisfied_by(value):
+                left, right = rule.left, rule.right
+                return -math.inf if left is None else left, math.inf if right is None else right
+    kind = float if isinstance(value, float | np.floating) else int
+    # Boosting libraries spell "no limit" as −1 or 0, and nothing lies beyond that.
+    if re.search("depth|leaves", name) and lowest <= 0:
+        return lowest, 0
+    known = (limits for of, pattern, limits in LIMITS if of is kind and re.search(pattern, name))
+    return next(known, (0 if lowest >= 0 else -math.inf, math.inf))
