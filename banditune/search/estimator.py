@@ -96,7 +96,7 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
     callback : callable, default=None
         Gets each new row of `history_`. Returning True stops the search, once one arm is finished.
     verbose : int, default=0
-        1 shows a progress bar, and 2 also a line for each pull.
+        1 shows a progress bar, or in a log a few lines. 2 adds each pull, with its parameters.
 
     Attributes
     ----------
@@ -108,7 +108,7 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
         With `keep_predictions`, an estimate of the winner's score on new data, with the luck of
         selection taken out.
     best_name_ : str
-        The winner's family.
+        The winner's family. An unnamed pipeline is called after the winner's own last step.
     cv_results_ : dict of arrays of shape (n_arms,)
         scikit-learn's columns, plus ``estimator`` (the family) and ``n_folds`` (folds scored). An
         unfinished arm's mean is an estimate, corrected for the difficulty of its folds. Finished
@@ -275,8 +275,8 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
         self.best_params_ = self.cv_results_["params"][row]
         self.best_score_ = self.cv_results_[f"mean_test_{self._metric}"][row]
         self.best_name_ = self.cv_results_["estimator"][row]
-        self._family_index = list(self.allocation_).index(self.best_name_)
-        branch = next(branch for branch in problem.branches if branch.family == self.best_name_)
+        branch, families = self._arms[row][0], dict.fromkeys(b.family for b in problem.branches)
+        self._family_index = list(families).index(branch.family)
         scorers = named_scorers(branch.typical, self.scoring)
         self.scorer_ = scorers if is_multimetric(self.scoring) else scorers[SINGLE]
 

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from banditune.reports.naming import arm_name
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.records import Score
+from banditune.search.allocation import spending
 from banditune.space.dimensions import Floats
 from banditune.space.families import Branch
 
@@ -25,7 +27,7 @@ class Table:
         self.failed = ledger.failed.values[self.arms]
         self.finished = self._played == ledger.n_folds
         self.points = [(branches[ledger.branch.values[a]], ledger.points[a]) for a in self.arms]
-        self._families = np.array([branch.family for branch, _ in self.points], object)
+        self._families = np.array([arm_name(b, b.params(p)) for b, p in self.points], object)
 
     def cv_results(
         self, metrics: list[str], steering: str, *, train_scores: bool, rounds: bool
@@ -47,12 +49,9 @@ class Table:
 
     def allocation(self, mean: Floats, rank: Floats) -> dict[str, dict[str, Any]]:
         """Return each family's arms, fits, seconds, and the mean score of its best-ranked arm."""
-        ledger = self._ledger
-        empty = {"arms": 0, "fits": 0, "seconds": 0.0, "best_score": np.nan}
-        allocation: dict[str, dict[str, Any]] = {b.family: dict(empty) for b in self._branches}
-        for index, branch in enumerate(self._branches):
-            allocation[branch.family]["fits"] += int(ledger.spent_fits[index])
-            allocation[branch.family]["seconds"] += float(ledger.spent_seconds[index])
+        names = dict(zip(self.arms.tolist(), self._families, strict=True))
+        spent = spending(self._ledger, self._branches, names)
+        allocation = {name: entry | {"best_score": np.nan} for name, entry in spent.items()}
         for row in np.argsort(rank, kind="stable")[::-1]:
             family = allocation[self._families[row]]
             family["arms"] += bool(self._scores[row])

@@ -84,8 +84,8 @@ def open_session(
         if options.verbose:
             from banditune.search.progress import Progress
 
-            families = [branch.family for branch in objective.branches]
-            progress = stack.enter_context(Progress(planner, families, options.verbose > 1))
+            progress = Progress(planner, objective.branches, options.verbose > 1)
+            stack.enter_context(progress)
             loop.on_pull.append(progress.on_pull)
             loop.on_wait.append(progress.refresh)
         yield loop
