@@ -1,6 +1,6 @@
 """Race three families on the digits, then see who won, by how much, and where the fits went.
 
-Needs the plot extra. Saves four pictures in the current directory.
+Needs the plot extra. Saves five pictures in the current directory.
 """
 
 from sklearn.datasets import load_digits
@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import SVC
 
 from banditune import BanditSearchCV
-from banditune.plots import plot_allocation, plot_beliefs, plot_progress, plot_race
+from banditune.plots import plot_allocation, plot_beliefs, plot_parameters, plot_progress, plot_race
 
 X, y = load_digits(return_X_y=True)
 families = {
@@ -26,7 +26,7 @@ print(search.leaderboard(top=5))
 print("\nAnd than the best of each other family, if half a point does not matter?")
 print(search.leaderboard(tolerance=0.005, per_family=True))
 
-for plot in (plot_race, plot_progress, plot_allocation, plot_beliefs):
+for plot in (plot_race, plot_progress, plot_allocation, plot_beliefs, plot_parameters):
     plot(search).figure.savefig(f"{plot.__name__.removeprefix('plot_')}.png")
 
 study = search.to_optuna()

@@ -2,6 +2,7 @@
 
 import math
 import re
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -20,10 +21,10 @@ LABELS = re.compile(r"random_state|seed|n_jobs|verbos")
 COLUMNS = ("max_features", "n_components", "n_features_to_select", "k")
 # The limits of parameters whose estimator does not declare any. The first match counts.
 LIMITS = [
-    (float, r"subsample|colsample|fraction|ratio|rsm|drop|momentum|beta_?\d|prob", (0, 1)),
+    (float, r"subsample|colsample|fraction|(^|_)ratio|rsm|drop|momentum|beta_?\d|prob", (0, 1)),
     (int, r"subsample$|colsample|fraction|ratio$", (0, 1)),
     (int, r"leaves", (2, math.inf)),
-    (int, r"^n_|^num_|depth|leaf|samples|layers|iter|epochs|size|units", (1, math.inf)),
+    (int, r"^n_|^num_|depth|leaf$|samples|layers|iter|epochs|size|units", (1, math.inf)),
 ]
 
 
@@ -43,7 +44,7 @@ def edge_hints(standings: Standings) -> list[str]:
         if parts is None and branch.estimator is not None:
             model = branch.build(point)
             parts = model.get_params() | {"": model}
-        low, high = _limits((parts or {}).get(owner), leaf, value, ends[0])
+        low, high = _limits((parts or {}).get(owner), leaf, value, ends)
         if leaf in COLUMNS and not isinstance(value, float):
             high = min(high, standings.source.n_features or math.inf)
         if ends[1] < high * (1 - AT_LIMIT) if side > 0 else ends[0] > low:
@@ -100,17 +101,22 @@ def _gains_outwards(standings: Standings, name: str, side: int) -> bool:
     return True
 
 
-def _limits(owner: Any, name: str, value: Any, lowest: float) -> tuple[float, float]:
+def _limits(owner: Any, name: str, value: Any, ends: tuple[float, float]) -> tuple[float, float]:
     """Return the least and the greatest value that a parameter can take."""
     # scikit-learn has no public way to ask for these. Shares and counts have an interval each.
-    if rules := getattr(owner, "_parameter_constraints", {}).get(name):
-        for rule in rules:
-            if hasattr(rule, "left") and rule.is_satisfied_by(value):
-                left, right = rule.left, rule.right
-                return -math.inf if left is None else left, math.inf if right is None else right
+    for rule in getattr(owner, "_parameter_constraints", {}).get(name, ()):
+        if hasattr(rule, "left") and rule.is_satisfied_by(value):
+            # A count may be allowed to be 0, as a degree is, but that is no setting to try.
+            least = 1 if rule.left == 0 and rule.type is Integral else rule.left
+            return (
+                -math.inf if least is None else least,
+                math.inf if rule.right is None else rule.right,
+            )
     kind = float if isinstance(value, float | np.floating) else int
     # Boosting libraries spell "no limit" as −1 or 0, and nothing lies beyond that.
-    if re.search("depth|leaves", name) and lowest <= 0:
-        return lowest, 0
-    known = (limits for of, pattern, limits in LIMITS if of is kind and re.search(pattern, name))
-    return next(known, (0 if lowest >= 0 else -math.inf, math.inf))
+    if re.search("depth|leaves", name) and ends[0] <= 0:
+        return ends[0], 0
+    for of, pattern, (low, high) in LIMITS:
+        if of is kind and re.search(pattern, name) and low <= ends[0] and ends[1] <= high:
+            return low, high
+    return 0 if ends[0] >= 0 else -math.inf, math.inf

@@ -24,7 +24,7 @@ class Undeclared(Scripted):
 
 
 def hints(search):
-    return re.findall(r"Widen the range of (\S+) (\w+)wards", search._repr_html_())
+    return re.findall(r"Widen the range of (\S+) (\w+)wards", str(search.leaderboard()))
 
 
 def hints_when_best_is(model, name, values, best):
@@ -40,6 +40,7 @@ def hints_when_best_is(model, name, values, best):
     [
         (SVR(), "C", [1, 10, 100], ["down"], ["up"]),
         (SVR(), "gamma", [0.01, "scale", 1.0], ["down"], ["up"]),
+        (SVR(), "degree", [1, 3], [], ["up"]),
         (ElasticNet(), "l1_ratio", [0.1, 0.5, 0.99], ["down"], []),
         (DecisionTreeRegressor(), "max_depth", [2, None, 8], ["down"], []),
         (DecisionTreeRegressor(), "min_samples_leaf", [1, 3], [], ["up"]),
@@ -54,6 +55,8 @@ def hints_when_best_is(model, name, values, best):
         (Undeclared(), "subsample", [0.5, 1.0], ["down"], []),
         (Undeclared(), "reg_lambda", [0, 1.0], [], ["up"]),
         (Undeclared(), "min_child_weight", [1, 5], ["down"], ["up"]),
+        (Undeclared(), "l2_leaf_reg", [1, 5], ["down"], ["up"]),
+        (Undeclared(), "aspect_ratio", [0.5, 2.0], ["down"], ["up"]),
         (Undeclared(), "num_leaves", [2, 31], [], ["up"]),
         (Undeclared(), "max_depth", [-1, 3, 8], [], []),
         (Undeclared(), "offset", [-5, 0], ["down"], ["up"]),
@@ -94,3 +97,4 @@ def test_the_printed_leaderboard_gives_the_full_name():
     search = run(Pipeline([("last", Scripted())]), {"last__shift": [0.5, 0.25]})
     hint = "Widen the range of last__shift upwards: the winner's 0.5 is at its top."
     assert str(search.leaderboard()).endswith(hint)
+    assert "Widen the range of last__shift upwards" in search._repr_html_()
