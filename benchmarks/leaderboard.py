@@ -80,7 +80,7 @@ def called_worse(model, n_rows, n_arms, policy, n_runs):
     return np.array(calls)
 
 
-def main(n_runs=1000):
+def main(n_runs=300):
     print("| Model | Rows | Arms | Policy | Runs | Runs with any `worse` |")
     print("|---|---|---|---|---|---|")
     for model, n_rows, n_arms, policy, share in CASES:

@@ -19,12 +19,12 @@ AT_LIMIT = 0.011
 LABELS = re.compile(r"random_state|seed|n_jobs|verbos")
 # At most the columns of the data.
 COLUMNS = ("max_features", "n_components", "n_features_to_select", "k")
-# The limits of parameters whose estimator does not declare any. The first match counts.
+# The limits of parameters whose estimator does not declare any. The first that matches the
+# name and holds the whole range counts.
 LIMITS = [
-    (float, r"subsample|colsample|fraction|(^|_)ratio|rsm|drop|momentum|beta_?\d|prob", (0, 1)),
-    (int, r"subsample$|colsample|fraction|ratio$", (0, 1)),
-    (int, r"leaves", (2, math.inf)),
-    (int, r"^n_|^num_|depth|leaf$|samples|layers|iter|epochs|size|units", (1, math.inf)),
+    (r"subsample|colsample|fraction|(^|_)ratio|rsm|drop|momentum|beta_?\d|prob", (0, 1)),
+    (r"leaves", (2, math.inf)),
+    (r"^n_|^num_|depth|leaf$|samples|layers|iter|epochs|size|units", (1, math.inf)),
 ]
 
 
@@ -112,11 +112,10 @@ def _limits(owner: Any, name: str, value: Any, ends: tuple[float, float]) -> tup
                 -math.inf if least is None else least,
                 math.inf if rule.right is None else rule.right,
             )
-    kind = float if isinstance(value, float | np.floating) else int
     # Boosting libraries spell "no limit" as −1 or 0, and nothing lies beyond that.
     if re.search("depth|leaves", name) and ends[0] <= 0:
         return ends[0], 0
-    for of, pattern, (low, high) in LIMITS:
-        if of is kind and re.search(pattern, name) and low <= ends[0] and ends[1] <= high:
+    for pattern, (low, high) in LIMITS:
+        if re.search(pattern, name) and low <= ends[0] and ends[1] <= high:
             return low, high
     return 0 if ends[0] >= 0 else -math.inf, math.inf

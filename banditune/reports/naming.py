@@ -15,10 +15,12 @@ FLOAT_WIDTH, VALUE_WIDTH = 8, 60
 # The classes whose `score` method is a metric with a name.
 OWN_METRICS = {
     "ClassifierMixin.score": "accuracy",
+    "CatBoostClassifier.score": "accuracy",
     "DummyClassifier.score": "accuracy",
     "KNeighborsClassifier.score": "accuracy",
     "RadiusNeighborsClassifier.score": "accuracy",
     "RegressorMixin.score": "r2",
+    "CatBoostRegressor.score": "r2",
     "DummyRegressor.score": "r2",
 }
 

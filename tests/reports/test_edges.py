@@ -51,7 +51,7 @@ def hints_when_best_is(model, name, values, best):
         (DecisionTreeRegressor(), "random_state", [1, 3], [], []),
         (GradientBoostingRegressor(n_estimators=1), "subsample", [0.5, 1], ["down"], []),
         (HistGradientBoostingRegressor(max_iter=1), "max_bins", [15, 255], ["down"], []),
-        (Undeclared(), "colsample_bytree", [0.5, 1], ["down"], []),
+        (Undeclared(), "rsm", [0.5, 1], ["down"], []),
         (Undeclared(), "subsample", [0.5, 1.0], ["down"], []),
         (Undeclared(), "reg_lambda", [0, 1.0], [], ["up"]),
         (Undeclared(), "min_child_weight", [1, 5], ["down"], ["up"]),

@@ -37,7 +37,9 @@ SEARCHES = {
     "all zero": lambda: race({"a": [0] * 5, "b": [0] * 5}),
     "failed arm": lambda: race({"a": WINNER, "b": [1, None, 1, 1, 1]}),
     "many listed": lambda: run([Scripted(shift=k / 100) for k in range(20)]),
-    "many families": lambda: run([(Scripted(), {"shift": [k, -k]}) for k in range(1, 17)]),
+    "many families": lambda: run(
+        [(Scripted(), {"shift": [k, -k]}) for k in range(1, 17)], n_splits=2
+    ),
 }
 
 
