@@ -107,10 +107,13 @@ class Bandit:
         """Return the arm to pull next, given a `context` of numbers, in order or by label."""
         if not len(self._offered):
             raise RuntimeError("No arm is left: each was retired or failed max_failures times.")
-        belief, shape, features = self._belief_in(context)
-        choice = checked_choice(self.policy, self._shown(belief), self._rng)
-        index = int(self._offered[choice])
-        self.belief, self._context_shape, self._features = belief, shape, features
+        if context is not None or self.belief.contextual:
+            self.belief, self._context_shape, self._features = self._belief_in(context)
+        belief, offered = self.belief, self._offered
+        if len(offered) == len(self.arms):
+            index = checked_choice(self.policy, belief, self._rng)
+        else:
+            index = offered.item(checked_choice(self.policy, Subset(belief, offered), self._rng))
         belief.reserve(index)
         return self.arms[index]
 
@@ -127,15 +130,22 @@ class Bandit:
         The pull need not have been asked for, so logged results can be replayed.
         """
         index, reward = self._position(arm), _checked_reward(reward)
-        _check_cost(cost)
-        belief, shape, features = self._belief_in(context)
+        if cost is not None:
+            _check_cost(cost)
+        belief = self.belief
         belief.check(index, reward)
+        if context is not None or belief.contextual:
+            belief, self._context_shape, self._features = self._belief_in(context)
+            self.belief = belief
 
-        self.belief, self._context_shape, self._features = belief, shape, features
-        self._has_unasked |= not belief.pending[index]
-        self._close_pull(index, cost, rewarded=True)
+        if belief.pending.item(index):
+            belief.reserve(index, -1)
+        else:
+            self._has_unasked = True
+        if cost is not None:
+            self._spend(index, cost, rewarded=True)
         belief.update(index, reward)
-        if reward not in (0, 1):
+        if reward not in (0.0, 1.0):
             self._fractional[index] = True
         if self._streaks[index]:
             self._streaks[index] = 0
@@ -147,8 +157,11 @@ class Bandit:
     def fail(self, arm: Hashable, *, cost: float | None = None) -> None:
         """Record a pull that gave no reward. To hold it against the arm, tell a low one instead."""
         index = self._position(arm)
-        _check_cost(cost)
-        self._close_pull(index, cost, rewarded=False)
+        if cost is not None:
+            _check_cost(cost)
+            self._spend(index, cost, rewarded=False)
+        if self.belief.pending[index]:
+            self.belief.reserve(index, -1)
         self._failures[index] += 1
         self._streaks[index] += 1
         self._update_offered()
@@ -281,12 +294,9 @@ class Bandit:
     def _shown(self, belief: Learner) -> Belief:
         return belief if len(self._offered) == len(self.arms) else Subset(belief, self._offered)
 
-    def _close_pull(self, index: int, cost: float | None, rewarded: bool) -> None:
-        if self.belief.pending[index]:
-            self.belief.reserve(index, -1)
-        if cost is not None:
-            self._costs[index] += cost
-            self.belief.spend(index, cost, rewarded)
+    def _spend(self, index: int, cost: float, rewarded: bool) -> None:
+        self._costs[index] += cost
+        self.belief.spend(index, cost, rewarded)
 
     def _update_offered(self) -> None:
         broken = self._streaks >= (self.max_failures or np.inf)
@@ -314,9 +324,10 @@ def _distinct_arms(arms: Any) -> tuple[Hashable, ...]:
 
 
 def _checked_reward(reward: Any) -> float:
-    if isinstance(reward, np.ndarray) and reward.ndim == 0:
-        reward = reward.item()
-    is_number = isinstance(reward, float | Real | np.bool_)
+    # Plain types come first, since the check for a `Real` is slow.
+    is_number = isinstance(reward, (float, int, np.bool_, Real))
+    if not is_number and isinstance(reward, np.ndarray) and reward.ndim == 0:
+        return _checked_reward(reward.item())
     if is_number and abs(reward) < MAX_REWARD:
         return float(reward)
     raise (ValueError if is_number else TypeError)(
@@ -325,6 +336,5 @@ def _checked_reward(reward: Any) -> float:
     )
 
 
-def _check_cost(cost: float | None) -> None:
-    if cost is not None:
-        check_number("cost", cost, at_least=0)
+def _check_cost(cost: float) -> None:
+    check_number("cost", cost, at_least=0)

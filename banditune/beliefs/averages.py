@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from banditune.beliefs.checks import PerArm, check_number, per_arm
-from banditune.beliefs.learner import Learner
+from banditune.beliefs.learner import Learner, untried_first
 from banditune.beliefs.protocol import Floats
-from banditune.beliefs.wary import Wary
+from banditune.beliefs.wary import POOLED_PULLS, Wary
 
 
 class _Average(Learner):
@@ -25,7 +25,7 @@ class _Average(Learner):
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """Return one plausible mean for each arm, and infinity for those never pulled."""
-        return np.where(self.count, super().draw(rng), np.inf)
+        return untried_first(super().draw(rng), self.count)
 
 
 @dataclass(eq=False)
@@ -52,20 +52,60 @@ class RunningMean(_Average, Wary):
 
     initial: PerArm = 0.0
     rare_rewards: bool = True
+    # The last result of `_terms`, after the number of rewards and the range that it is for.
+    _kept = (-1, None, None, [])  # type: tuple[int, Any, Any, list[Floats]]
 
     def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
         super()._reset(arms, runs)
         self.estimate += per_arm("initial", self.initial, arms)
+        self._kept, self._latest = RunningMean._kept, 0
 
     def _absorb(self, cell: Any, reward: Any) -> None:
         self.estimate[cell] = self.average[cell]
+        self._latest = cell
 
-    def _spread(self, n: Any) -> Floats:
-        n = np.maximum(n, 1)
+    def _spread(self, n: Any, jackpots: bool = False) -> Floats:
+        own, pooled, weight, steady_from = self._terms(n)
+        gap = self.mean - self._column(self._total_mean)
         # One more reward, at the overall mean, would move an estimate by about this much. Without
         # that doubt, one unlucky reward beside a steady arm would be final.
-        shift = (self.mean - self._column(self._total_mean)) / n
-        return self._with_skew(np.hypot(self.scale * np.sqrt(self._own_noise() / n), shift), n)
+        shift = gap * weight
+        if jackpots:
+            shift = np.hypot(shift, shift * self._jackpot(gap, steady_from))
+        return np.hypot(np.hypot(own, pooled * self.scale), shift)
+
+    def _doubt(self, n: Any) -> Floats:
+        return self._spread(n, self.rare_rewards)
+
+    def _terms(self, n: Any) -> list[Floats]:
+        """Return `_arm_terms` of all arms. After one more reward, only its arm's are redone."""
+        if n is not self.seen or self._rows is not None:
+            return self._arm_terms(n, self.seen, self.average, self.scatter)
+        n_rewards, low, high, terms = self._kept
+        if not (self.n_rewards - n_rewards <= 1 and low == self._low and high == self._high):
+            terms = self._arm_terms(n, n, self.average, self.scatter)
+        elif n_rewards < self.n_rewards:
+            arm = self._latest
+            seen = n.item(arm)
+            terms[0][arm], terms[1][arm], terms[2][arm], terms[3][arm] = self._arm_terms(
+                seen, seen, self.average.item(arm), self.scatter.item(arm)
+            )
+        self._kept = self.n_rewards, self._low, self._high, terms
+        return terms
+
+    def _arm_terms(self, n: Any, seen: Any, average: Any, scatter: Any) -> list[Any]:
+        """Return the parts of an arm's spread that the other arms change only through the range.
+
+        They are its own noise and skew, the factor on the pooled noise, the weight of one reward,
+        and the gap from which it is steady.
+        """
+        n, width = n + (n == 0), self._width
+        share = 1 / (seen + POOLED_PULLS) / n
+        variance = (scatter / width) ** 2 * share
+        if self.rare_rewards:
+            variance += self._skew(n, seen, average, scatter, width) ** 2
+        steady_from = self._steady_from(seen, scatter, width)
+        return [width * variance**0.5, (POOLED_PULLS * share) ** 0.5, 1 / n, steady_from]
 
 
 @dataclass(eq=False)

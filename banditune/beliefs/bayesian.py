@@ -16,7 +16,7 @@ from banditune.beliefs.protocol import Floats, Index
 
 def _check_bernoulli(reward: Any, remedy: str) -> None:
     outside = (reward < 0) | (reward > 1)
-    if np.count_nonzero(outside):
+    if outside is not False and np.count_nonzero(outside):
         first = np.extract(outside, reward)[0]
         raise ValueError(f"A Bernoulli reward must lie in [0, 1], got {first}. {remedy}")
 

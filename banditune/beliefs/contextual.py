@@ -11,7 +11,7 @@ import numpy as np
 from banditune.beliefs.checks import check_count, check_number
 from banditune.beliefs.learner import Learner
 from banditune.beliefs.protocol import Floats
-from banditune.beliefs.wary import Wary
+from banditune.beliefs.wary import POOLED_PULLS, Wary
 
 # The prior standard deviation of an intercept, in units of the noise: flat, for all purposes.
 INTERCEPT_SD = 1e4
@@ -66,10 +66,6 @@ class Linear(Wary):
             return self.average
         return np.where(self.seen, self._weights @ (self._context_sum / self.n_rewards), 0)
 
-    @property
-    def _misfit(self) -> Floats:
-        return self._errors
-
     def observe(self, context: Floats) -> None:
         """Predict each arm's value in this context."""
         self._x = x = np.concatenate([np.ones((*context.shape[:-1], 1)), context], axis=-1)
@@ -102,10 +98,20 @@ class Linear(Wary):
         return residual
 
     def _spread(self, n: Any) -> Floats:
-        noise = self._own_noise() if self.rare_rewards else 1
         # A pull in flight may be from any context, so it counts as one more typical reward.
-        variance = noise * self._leverage * (self.seen + 1) / (n + 1)
-        return self._with_skew(self.scale * np.sqrt(variance), n)
+        variance = self._leverage * (self.seen + 1) / (n + 1)
+        if not self.rare_rewards:
+            return self.scale * np.sqrt(variance)
+        noise = ((self._errors / self.scale) ** 2 + POOLED_PULLS) / (self.seen + POOLED_PULLS)
+        skew = self._skew(n, self.seen, self.average, self.scatter, width := self._width)
+        return np.hypot(self.scale * np.sqrt(noise * variance), width * skew)
+
+    def _doubt(self, n: Any) -> Floats:
+        if not self.rare_rewards:
+            return self._spread(n)
+        gap = self.average - self._column(self._total_mean)
+        jackpot = self._jackpot(gap, self._steady_from(self.seen, self._errors, self._width))
+        return np.hypot(self._spread(n), jackpot * gap / np.maximum(n, 1))
 
 
 @dataclass(eq=False)

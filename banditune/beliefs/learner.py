@@ -6,13 +6,18 @@ from copy import deepcopy
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from banditune.beliefs.protocol import Floats, Index
 
 # The variance of all rewards counts as this many pulls in the estimate of the noise. It errs high,
 # so a few rewards that happen to agree do not end exploration.
 NOISE_PRIOR_PULLS = 2
-_ELEMENTWISE = np.hypot, np.minimum, np.maximum
+
+
+def untried_first(values: Floats, count: NDArray[Any]) -> Floats:
+    """Return `values`, with infinity for the arms that were never pulled."""
+    return values if np.count_nonzero(count) == count.size else np.where(count, values, np.inf)
 
 
 class Learner:
@@ -63,15 +68,18 @@ class Learner:
     @property
     def spread(self) -> Floats:
         """The standard deviation of the belief, once the pulls in flight have returned."""
-        return self._doubt(self.seen + self.pending)
+        return self._doubt(self.seen if self.step == self.n_rewards else self.seen + self.pending)
 
     @property
     def scale(self) -> float | Floats:
         """The noise of one reward, pooled over the arms."""
         if self._scale is None:
-            overall = self._total_scatter / max(self.n_rewards - 1, 1) ** 0.5
-            overall = overall + (overall == 0) * self._unit
-            hypot: Any = math.hypot if self._rows is None else np.hypot
+            overall = self._total_scatter / (abs(self.n_rewards - 1) or 1) ** 0.5
+            hypot: Any
+            if self._rows is None:
+                hypot, overall = math.hypot, overall or self._unit
+            else:
+                hypot, overall = np.hypot, np.where(overall, overall, self._unit)
             scatter = hypot(self._residual, NOISE_PRIOR_PULLS**0.5 * overall)
             self._scale = self._column(scatter / (self._dof + NOISE_PRIOR_PULLS) ** 0.5)
         return self._scale
@@ -105,11 +113,10 @@ class Learner:
     def spend(self, index: Index, cost: float, rewarded: bool) -> None:
         """Take the cost of a pull."""
 
-    def reserve(self, index: Index, pulls: int = 1) -> None:
-        """Count a pull as in flight, or with ``pulls=-1`` take that back."""
-        cell = self._cell(index)
-        self.count[cell] += pulls
-        self.pending[cell] += pulls
+    def reserve(self, index: int, pulls: int = 1) -> None:
+        """Count pulls of one bandit as in flight, or with a negative number take that back."""
+        self.count[index] = self.count.item(index) + pulls
+        self.pending[index] = self.pending.item(index) + pulls
         self.step += pulls
 
     def check(self, index: Index, reward: Any) -> None:
@@ -117,25 +124,31 @@ class Learner:
 
     def update(self, index: Index, reward: Any) -> None:
         """Take the reward of a pull that is not, or no longer, counted as in flight."""
-        cell = self._cell(index)
-        self.count[cell] += 1
         self.step += 1
-        self.n_rewards += 1
-        # On single numbers, NumPy's functions take several times as long.
-        functions: Any = (math.hypot, min, max) if self._rows is None else _ELEMENTWISE
-        hypot, lower, higher = functions
-        if self.n_rewards == 1:
+        self.n_rewards = total = self.n_rewards + 1
+        if total == 1:
             self._low = self._high = reward
-        self._low, self._high = lower(self._low, reward), higher(self._high, reward)
+        read: Any
+        hypot: Any
+        if self._rows is None:
+            # One bandit computes with Python's numbers, since NumPy's take several times as long.
+            cell, read, hypot = index, np.ndarray.item, math.hypot
+            if not self._low <= reward <= self._high:
+                self._low, self._high = min(self._low, reward), max(self._high, reward)
+        else:
+            cell, read, hypot = (self._rows, index), np.ndarray.__getitem__, np.hypot
+            self._low, self._high = np.minimum(self._low, reward), np.maximum(self._high, reward)
+        self.count[cell] = read(self.count, cell) + 1
         # Welford's updates stay exact when the rewards share a large offset.
-        self.seen[cell] = n = self.seen[cell] + 1
-        error = reward - self.average[cell]
-        self.average[cell] += error / n
+        self.seen[cell] = n = read(self.seen, cell) + 1
+        average = read(self.average, cell)
+        error = reward - average
+        self.average[cell] = average + error / n
         added = error * (1 - 1 / n) ** 0.5
-        self.scatter[cell] = hypot(self.scatter[cell], added)
+        self.scatter[cell] = hypot(read(self.scatter, cell), added)
         surprise = reward - self._total_mean
-        self._total_mean = self._total_mean + surprise / self.n_rewards
-        self._total_scatter = hypot(self._total_scatter, surprise * (1 - 1 / self.n_rewards) ** 0.5)
+        self._total_mean = self._total_mean + surprise / total
+        self._total_scatter = hypot(self._total_scatter, surprise * (1 - 1 / total) ** 0.5)
         residual = self._absorb(cell, reward)
         self._residual = hypot(self._residual, added if residual is None else residual)
         self._dof = self._dof + (n > 1)
@@ -153,8 +166,9 @@ class Learner:
         self.estimate: Floats = np.zeros(shape)
         self.average, self.scatter = np.zeros(shape), np.zeros(shape)
         self._rows = np.arange(*runs) if runs else None
-        self._total_mean = self._total_scatter = self._residual = self._dof = np.zeros(runs)[()]
-        self._low = self._high = self._total_mean
+        zero = np.zeros(runs) if runs else 0.0
+        self._total_mean = self._total_scatter = self._residual = self._dof = zero
+        self._low = self._high = zero
         self._scale = None
 
     def _absorb(self, cell: Any, reward: Any) -> Any:

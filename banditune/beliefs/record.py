@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from banditune.beliefs.learner import Learner
+from banditune.beliefs.learner import Learner, untried_first
 from banditune.beliefs.protocol import Floats, Index
 
 # The tail is fitted to this many of an arm's best rewards: few enough that a tuner's bad trials,
@@ -39,7 +39,7 @@ class RecordChance(Learner):
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """Return a plausible `mean` for each arm, and infinity for those never pulled."""
-        return np.where(self.count, super().draw(rng), np.inf)
+        return untried_first(super().draw(rng), self.count)
 
     def spend(self, index: Index, cost: float, rewarded: bool) -> None:
         """Take the cost of a pull; that of a failure makes the arm's rewards dearer."""

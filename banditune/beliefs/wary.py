@@ -19,14 +19,16 @@ STEADY_GAP = 2.5
 # Jackpots are sought less until there have been about this many pulls for each arm: a short
 # experiment could hardly gain from one. This keeps UCB at its figures on the ten-armed testbed.
 SHORT_ROUNDS = 350
-# Turns 0 / 0 into 1, in units of the range of the rewards.
-TINY = 1e-30
+# Settles 0 / 0, in units of the range of the rewards.
+TINY = 1e-15
+HUGE = 1e308
 
 
 class Wary(Learner):
     """A belief that estimates the noise, and knows that a sample can miss the rare rewards.
 
     Both of its allowances are in the rewards' own units, so no scale or offset changes a choice.
+    The formulas for an arm use only operators, so they take arrays or plain numbers.
     """
 
     rare_rewards: bool
@@ -36,42 +38,35 @@ class Wary(Learner):
         super().__setstate__({"rare_rewards": False} | state)
 
     @property
-    def _misfit(self) -> Floats:
-        """The root of each arm's sum of squared residuals."""
-        return self.scatter
+    def _width(self) -> Any:
+        """The range of the rewards seen, which is never zero."""
+        width = self._high - self._low
+        return self._column(width + (width == 0) * self._unit)
 
-    def _own_noise(self) -> Floats:
-        """Return the variance of one reward of each arm, in units of the pooled variance."""
-        return ((self._misfit / self.scale) ** 2 + POOLED_PULLS) / (self.seen + POOLED_PULLS)
-
-    def _with_skew(self, spread: Floats, n: Any) -> Floats:
-        """Widen the spread of arms whose rewards pile up at one end of the range seen so far.
+    def _skew(self, n: Any, seen: Any, average: Any, scatter: Any, width: Any) -> Any:
+        """Return the added spread, in `width`s, of an arm whose rewards pile up at one end of it.
 
         The sample variance of rare successes is too small exactly when their mean is too low.
         """
-        if not self.rare_rewards:
-            return spread
-        width = self._high - self._low
-        width = self._column(width + (width == 0) * self._unit)
-        place = (self.average - self._column(self._low)) * (self.seen > 0) / width
+        place = (average - self._column(self._low)) * (seen > 0) / width
         # The arm's variance over the largest that its mean allows: 1 for rewards of two values.
-        largest = self.seen * abs(place * (1 - place))
-        at_ends = np.minimum(((self.scatter / width) ** 2 + TINY) / (largest + TINY), 1)
-        return np.hypot(spread, OPPOSITE_PULLS**0.5 * width * at_ends * (1 - 2 * place) / (n + 2))
+        at_ends = ((scatter / width) ** 2 + TINY**2) / (seen * abs(place * (1 - place)) + TINY**2)
+        at_ends = at_ends * (at_ends < 1) + (at_ends >= 1)
+        return OPPOSITE_PULLS**0.5 * at_ends * (1 - 2 * place) / (n + 2)
 
-    def _doubt(self, n: Any) -> Floats:
-        """Allow for a jackpot that no pull has shown yet.
+    def _steady_from(self, seen: Any, misfit: Any, width: Any) -> Any:
+        """Return the gap to the overall mean from which an arm counts as steady."""
+        unseen = seen == 0
+        return (STEADY_GAP * misfit + TINY * width) / (seen + unseen) ** 0.5 + unseen * HUGE
+
+    def _jackpot(self, gap: Floats, steady_from: Floats) -> Floats:
+        """Return the jackpot that no pull of an arm has shown yet, in units of its `gap`.
 
         An arm that pays rarely looks steady and poor until it does. Its jackpot is taken as its
         gap to the overall mean times ``sqrt(pulls / arms)``, or less early on, with a chance of
         1 / n. So it keeps a share of the pulls that falls to zero, and any jackpot shows in time.
         """
-        spread = self._spread(n)
-        if not self.rare_rewards:
-            return spread
-        gap = (self.average - self._column(self._total_mean)) * (self.seen > 0) / self.scale
-        squares = self.seen * gap**2
-        steady = (squares / (squares + (STEADY_GAP / self.scale * self._misfit) ** 2 + TINY)) ** 2
+        steady = gap / np.hypot(gap, steady_from)
+        steady *= steady
         rounds = self.n_rewards / len(self.arms)
-        jackpot = rounds**2.5 / (rounds**2 + SHORT_ROUNDS**2) * self.scale * steady * gap
-        return np.hypot(spread, jackpot / np.maximum(n, 1))
+        return steady * steady * (rounds**2.5 / (rounds**2 + SHORT_ROUNDS**2))

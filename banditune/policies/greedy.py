@@ -1,6 +1,7 @@
 """Policies that explore by chance, or not at all."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -8,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from banditune.beliefs.checks import check_number
-from banditune.beliefs.protocol import Belief, Index
-from banditune.policies.picking import TIE_WIDTH, annealed, leaders, pick_among, untried_first
+from banditune.beliefs.learner import untried_first
+from banditune.beliefs.protocol import Belief, Floats, Index
+from banditune.policies.picking import TIE_WIDTH, annealed, leaders, pick_among, pick_leader
 
 # Arms are set aside by their mean plus this many spreads, so that one unlucky pull is not fatal.
 BENEFIT_OF_DOUBT = 2.0
@@ -54,7 +56,7 @@ class Greedy:
 
     def choose(self, belief: Belief, rng: np.random.Generator) -> Index:
         """Pick one of the arms with the highest mean."""
-        return pick_among(leaders(belief.mean, belief), rng)
+        return pick_leader(belief.mean, belief, rng)
 
 
 @dataclass(frozen=True)
@@ -85,9 +87,8 @@ class EpsilonGreedy:
 
     def choose(self, belief: Belief, rng: np.random.Generator) -> Index:
         """Pick any arm with probability ε, else a leader."""
-        best = leaders(belief.mean, belief)
         epsilon = annealed(self.epsilon, self.decay, belief.step)
-        return _explore_or_exploit(best, np.True_, epsilon, rng)
+        return _explore_or_exploit(belief.mean, belief, _all_arms, epsilon, rng)
 
 
 @dataclass(frozen=True)
@@ -127,28 +128,38 @@ class SuccessiveEpsilonGreedy:
 
     def choose(self, belief: Belief, rng: np.random.Generator) -> Index:
         """Pick any survivor with this round's ε, else a leader."""
-        mean = untried_first(belief.mean, belief)
-        best = leaders(mean, belief)
+        mean = untried_first(belief.mean, belief.count)
         n_arms = mean.shape[-1]
         # The round follows from the belief alone, so arms may come and go between calls.
         round_ = int(math.log2(1 + belief.step / n_arms))
         if round_ == 0:
-            return pick_among(best, rng)
-        n_survivors = min(n_arms, max(MIN_SURVIVORS, math.ceil(n_arms * self.keep**round_)))
-        hope = mean + BENEFIT_OF_DOUBT * belief.spread
-        bar = np.partition(hope, -n_survivors, axis=-1)[..., -n_survivors, None]
-        survivors = best | (hope >= bar - TIE_WIDTH * belief.scale)
-        return _explore_or_exploit(best, survivors, self.epsilon * self.shrink ** (round_ - 1), rng)
+            return pick_leader(mean, belief, rng)
+
+        def survivors() -> NDArray[np.bool_]:
+            kept = min(n_arms, max(MIN_SURVIVORS, math.ceil(n_arms * self.keep**round_)))
+            hope = mean + BENEFIT_OF_DOUBT * belief.spread
+            bar = np.partition(hope, -kept, axis=-1)[..., -kept, None]
+            return hope >= bar - TIE_WIDTH * belief.scale
+
+        epsilon = self.epsilon * self.shrink ** (round_ - 1)
+        return _explore_or_exploit(mean, belief, survivors, epsilon, rng)
+
+
+def _all_arms() -> np.bool_:
+    return np.True_
 
 
 def _explore_or_exploit(
-    best: NDArray[np.bool_],
-    others: NDArray[np.bool_] | np.bool_,
+    mean: Floats,
+    belief: Belief,
+    others: Callable[[], NDArray[np.bool_] | np.bool_],
     epsilon: float,
     rng: np.random.Generator,
 ) -> Index:
-    """Pick among `best`, and with probability `epsilon` among `others` too."""
-    if best.ndim == 1:
-        return pick_among(best | others if rng.random() < epsilon else best, rng)
-    explore = rng.random((*best.shape[:-1], 1)) < epsilon
-    return pick_among(best | (explore & others), rng)
+    """Pick a leader, or with probability `epsilon` from among the leaders and `others()`."""
+    if mean.ndim > 1:
+        explore = rng.random((*mean.shape[:-1], 1)) < epsilon
+        return pick_among(leaders(mean, belief) | (explore & others()), rng)
+    if rng.random() < epsilon:
+        return pick_among(leaders(mean, belief) | others(), rng)
+    return pick_leader(mean, belief, rng)

@@ -35,9 +35,10 @@ def belief_for(policy: Policy, belief: Learner | None, has_context: bool) -> Lea
 def checked_choice(policy: Policy, belief: Belief, rng: np.random.Generator) -> Index:
     """Return the policy's choice; raise unless it names one arm for each run."""
     choice = policy.choose(belief, rng)
-    runs, n_arms = belief.count.shape[:-1], len(belief.arms)
-    if not runs and type(choice) is int and 0 <= choice < n_arms:
+    count = belief.count
+    if type(choice) is int and count.ndim == 1 and 0 <= choice < len(count):
         return choice
+    runs, n_arms = count.shape[:-1], count.shape[-1]
     index = np.asarray(choice)
     if index.shape != runs or index.dtype.kind not in "iu":
         wanted = f"an integer for each run, of shape {runs}" if runs else "one integer"

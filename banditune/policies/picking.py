@@ -39,10 +39,15 @@ def leaders(values: Floats, belief: Belief) -> NDArray[np.bool_]:
     return values >= largest(values) - TIE_WIDTH * belief.scale
 
 
-def untried_first(values: Floats, belief: Belief) -> Floats:
-    """Return `values`, with infinity for the arms that were never pulled."""
-    count = belief.count
-    return values if np.count_nonzero(count) == count.size else np.where(count, values, np.inf)
+def pick_leader(values: Floats, belief: Belief, rng: np.random.Generator) -> Index:
+    """Return the position of a random one of the `leaders` in each row."""
+    if values.ndim == 1 and isinstance(scale := belief.scale, float):
+        # Ties are rare, and a look at the runner-up is the quickest way to rule one out.
+        best, rest = int(values.argmax()), values.astype(float)
+        rest[best] = -np.inf
+        if rest.item(rest.argmax()) < values.item(best) - TIE_WIDTH * scale:
+            return best
+    return pick_among(leaders(values, belief), rng)
 
 
 def annealed(start: float, decay: float, step: int) -> float:
