@@ -1,15 +1,16 @@
-"""The ten-armed testbed, rare rewards, and the cost of ask plus tell beside river and MABWiser.
+"""The figures of docs/bandits.md: regret, the stopping rule, and speed beside river and MABWiser.
 
-python -m benchmarks.bandits
+python -m benchmarks.bandits [testbed] [lottery] [errors] [pulls] [speed] [batches]
 """
 
+import sys
 import time
 
 import numpy as np
 from scipy import stats
 
 from banditune import Bandit, gaussian_testbed, simulate
-from banditune.beliefs import BetaBernoulli, MovingAverage
+from banditune.beliefs import BetaBernoulli, Gaussian, MovingAverage
 from banditune.policies import NAMES, UCB, EpsilonGreedy, Greedy, Softmax
 
 N_ARMS = 10
@@ -34,10 +35,41 @@ def play_testbed(policy, belief, mean, seed=0):
     return result.mean_reward[900:].mean(), result.optimal_share[900:].mean()
 
 
+def prize(chance, mean):
+    """Return an arm that pays nothing, but for a rare prize."""
+    return stats.rv_discrete(values=([0, round(mean / chance)], [1 - chance, chance]))
+
+
 def play_lottery(policy, chance):
     """Return the optimal share over steps 9,501 to 10,000, if the better arm pays only rarely."""
-    rare = stats.rv_discrete(values=([0, round(2 / chance)], [1 - chance, chance]))
-    return simulate(policy, [stats.norm(1, 0.1), rare], 10_000, 200, 0).optimal_share[9500:].mean()
+    arms = [stats.norm(1, 0.1), prize(chance, 2)]
+    return simulate(policy, arms, 10_000, 200, 0).optimal_share[9500:].mean()
+
+
+def experiment(arms, policy, max_pulls, seed, **options):
+    """Pull SciPy distributions until `decided` names one. Return it, or None, and the pulls.
+
+    It is asked after every pull up to 100, and then whenever the pulls have grown by 1%.
+    """
+    rng = np.random.default_rng(seed)
+    stocks = [iter(arm.rvs(size=max_pulls, random_state=rng).tolist()) for arm in arms]
+    bandit, look = Bandit(len(arms), policy, random_state=rng), 1
+    for pulls in range(1, max_pulls + 1):
+        arm = bandit.ask()
+        bandit.tell(arm, next(stocks[arm]))
+        if pulls >= look:
+            look = pulls * 1.01
+            if (winner := bandit.decided(**options)) is not None:
+                return winner, pulls
+    return None, max_pulls
+
+
+def fixed_size(arms):
+    """Return the pulls of a two-sided z-test of two arms at α = 0.05, with a power of 80%."""
+    z = stats.norm.ppf(0.975) + stats.norm.ppf(0.8)
+    return round(
+        2 * z**2 * (arms[0].var() + arms[1].var()) / (arms[0].mean() - arms[1].mean()) ** 2
+    )
 
 
 def ours(policy, **options):
@@ -75,14 +107,29 @@ def microseconds(make, *args, **options):
             arm = ask()
             tell(arm, rewards[arm])
         seconds.append(time.process_time() - start)
-    return f"{min(seconds) / N_PULLS * 1e6:.0f}"
+    return min(seconds) / N_PULLS * 1e6
+
+
+def batch_seconds(arms, rewards, contexts=None, **options):
+    """Return the least CPU time that `tell_many` and MABWiser's `fit` take, in turns."""
+    from mabwiser.mab import MAB, LearningPolicy
+
+    names = np.unique(arms).tolist()
+    rule = LearningPolicy.UCB1() if contexts is None else LearningPolicy.LinUCB()
+    seconds = np.zeros((REPEATS, 2))
+    for row in seconds:
+        for side, call in enumerate([Bandit(names, **options).tell_many, MAB(names, rule).fit]):
+            start = time.process_time()
+            call(arms, rewards, contexts)
+            row[side] = time.process_time() - start
+    return seconds.min(axis=0)
 
 
 def print_row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def main():
+def testbed():
     print_row("Policy", "Reward", "Expected", "Optimal pulls", "Expected", "CPU seconds")
     for name, policy, belief, mean, expected_reward, expected_share in TESTBED:
         start = time.process_time()
@@ -91,34 +138,100 @@ def main():
         rewards = f"{reward:.2f}", f"{expected_reward:.2f}"
         print_row(name, *rewards, f"{share:.0%}", f"{expected_share:.0%}", f"{seconds:.2f}")
 
+
+def lottery():
     print_row("Chance of a prize", "Thompson", "UCB")
     for chance in 0.2, 0.05, 0.02, 0.01:
         shares = [play_lottery(policy, chance) for policy in ("thompson", "ucb")]
         print_row(str(chance), *(f"{share:.0%}" for share in shares))
 
-    print_row("Ask plus tell, µs", "banditune", "river", "MABWiser")
-    print_row(
-        "ε-greedy",
-        microseconds(ours, "epsilon_greedy"),
-        microseconds(river, "EpsilonGreedy", epsilon=0.1),
-        microseconds(mabwiser, "EpsilonGreedy", epsilon=0.1),
-    )
-    print_row(
-        "UCB",
-        microseconds(ours, "ucb"),
-        microseconds(river, "UCB", delta=1),
-        microseconds(mabwiser, "UCB1"),
-    )
-    print_row(
-        "Thompson, Beta",
-        microseconds(ours, "thompson", belief=BetaBernoulli()),
-        microseconds(river, "ThompsonSampling"),
-        microseconds(mabwiser, "ThompsonSampling"),
-    )
+
+def errors(n_runs=200):
+    """No arm is better than another here, so every decision counts as an error."""
+    policies = "uniform", "thompson", "epsilon_greedy"
+    print_row("Equal arms", *policies)
+    for name, arms in {
+        "Two rates of 30%": [stats.bernoulli(0.3)] * 2,
+        "Five rates of 5%": [stats.bernoulli(0.05)] * 5,
+        "Normal, with noises of 1 and 10": [stats.norm(0, 1), stats.norm(0, 10)],
+        "Steady, and log-normal with σ = 2": [stats.norm(np.exp(2), 1), stats.lognorm(2)],
+        "Steady, and a prize in 10% of pulls": [stats.norm(1, 0.1), prize(0.1, 1)],
+        "Steady, and a prize in 2% of pulls": [stats.norm(1, 0.1), prize(0.02, 1)],
+        "The same, with bounds": [stats.uniform(0.9, 0.2), prize(0.02, 1)],
+    }.items():
+        bounds = (0, 50) if "bounds" in name else None
+        runs = [
+            [experiment(arms, p, 2000, s, bounds=bounds)[0] for s in range(n_runs)]
+            for p in policies
+        ]
+        print_row(name, *(f"{1 - winners.count(None) / n_runs:.1%}" for winners in runs))
+
+
+def pulls(n_runs=40, limit=20):
+    policies = "uniform", "epsilon_greedy", "thompson"
+    print_row("Arms", "Fixed size", *policies, "Wrong")
+    for name, arms in {
+        "Rates of 20% and 40%": [stats.bernoulli(0.2), stats.bernoulli(0.4)],
+        "Rates of 5% and 10%": [stats.bernoulli(0.05), stats.bernoulli(0.1)],
+        "Normal, 0.2 σ apart": [stats.norm(0), stats.norm(0.2)],
+        "Normal, 1 σ apart": [stats.norm(0), stats.norm(1)],
+    }.items():
+        size, cells, wrong = fixed_size(arms), [], 0
+        most = max(limit * size, 5000)
+        for policy in policies:
+            winners, used = zip(
+                *(experiment(arms, policy, most, s) for s in range(n_runs)), strict=True
+            )
+            wrong += winners.count(0)
+            median = np.median(used)
+            cells.append(
+                f"{median:.0f} ({median / size:.1f}×)" if median < most else f"over {most}"
+            )
+        print_row(name, str(size), *cells, str(wrong))
+
+
+def speed():
+    print_row("Ask plus tell, µs", "banditune", "river", "MABWiser", "Ratio to river")
+    for name, policy, belief, (in_river, settings), in_mabwiser in [
+        ("ε-greedy", "epsilon_greedy", None, ("EpsilonGreedy", {"epsilon": 0.1}), "EpsilonGreedy"),
+        ("UCB", "ucb", None, ("UCB", {"delta": 1}), "UCB1"),
+        ("UCB, known noise", "ucb", Gaussian(), ("UCB", {"delta": 1}), "UCB1"),
+        (
+            "Thompson, Beta",
+            "thompson",
+            BetaBernoulli(),
+            ("ThompsonSampling", {}),
+            "ThompsonSampling",
+        ),
+    ]:
+        times = [
+            microseconds(ours, policy, belief=belief),
+            microseconds(river, in_river, **settings),
+            microseconds(mabwiser, in_mabwiser),
+        ]
+        print_row(name, *(f"{number:.1f}" for number in [*times, times[0] / times[1]]))
     for name in NAMES:
-        print_row(name, microseconds(ours, name))
-    print_row('objective="max"', microseconds(ours, "thompson", objective="max"))
+        print_row(name, f"{microseconds(ours, name):.1f}")
+    print_row('objective="max"', f"{microseconds(ours, 'thompson', objective='max'):.1f}")
+
+
+def batches(n_rows=1_000_000):
+    rng = np.random.default_rng(0)
+    arms, rewards = rng.integers(N_ARMS, size=n_rows), rng.integers(2, size=n_rows)
+    names, contexts = np.char.add("arm ", arms.astype("U2")), rng.normal(size=(n_rows, 10))
+    print_row("A million rows, seconds", "banditune", "MABWiser", "Ratio of rates")
+    for name, (ours, theirs) in {
+        "Default belief": batch_seconds(arms, rewards),
+        "Default belief, arms named by strings": batch_seconds(names, rewards),
+        "BetaBernoulli": batch_seconds(arms, rewards, belief=BetaBernoulli()),
+        "MovingAverage": batch_seconds(arms, rewards, belief=MovingAverage()),
+        "10 features": batch_seconds(arms, rewards, contexts),
+        "10 features, arms named by strings": batch_seconds(names, rewards, contexts),
+    }.items():
+        print_row(name, f"{ours:.3f}", f"{theirs:.3f}", f"{theirs / ours:.1f}")
 
 
 if __name__ == "__main__":
-    main()
+    tables = {table.__name__: table for table in (testbed, lottery, errors, pulls, speed, batches)}
+    for wanted in sys.argv[1:] or tables:
+        tables[wanted]()

@@ -1,5 +1,6 @@
-"""Bandits on their own: a live experiment, its A/B test, and simulations."""
+"""Bandits on their own: a live experiment, simulations, and the replay of a log."""
 
 from banditune.bandit.experiment import Bandit
+from banditune.bandit.replaying import replay
 
-__all__ = ["Bandit"]
+__all__ = ["Bandit", "replay"]

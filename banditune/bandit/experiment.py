@@ -1,18 +1,22 @@
 """A bandit that is asked for arms and told their rewards."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from numbers import Integral, Real
-from typing import Any, TypeAlias
+from copy import copy, deepcopy
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from banditune.bandit import inputs, saving
 from banditune.bandit.ab_testing import ABTest, compare_arms
-from banditune.beliefs import Belief
+from banditune.bandit.odds import chances_of_best, expected_losses
+from banditune.bandit.stopping import StoppingRule
+from banditune.beliefs import Belief, Linear, MovingAverage
+from banditune.beliefs.batches import Batch
 from banditune.beliefs.checks import Seed, as_generator, check_count, check_number, finite_array
 from banditune.beliefs.labels import in_order, labelled
 from banditune.beliefs.learner import Learner
+from banditune.beliefs.protocol import Floats
 from banditune.beliefs.record import RecordChance
 from banditune.beliefs.subset import Subset
 from banditune.policies import Policy, as_policy
@@ -20,8 +24,6 @@ from banditune.policies.pairing import belief_for, checked_choice
 from banditune.support.messages import suggest
 
 OBJECTIVES = ("mean", "max")
-# Beliefs reach some way beyond the rewards, and must not overflow.
-MAX_REWARD = 1e301
 # Numbers in order, or by label: a dict, a Series or a frame's row.
 Context: TypeAlias = ArrayLike | Mapping[Any, float]
 
@@ -30,7 +32,8 @@ class Bandit:
     """Share pulls among arms: `ask` for an arm, pull it, and `tell` its reward.
 
     Higher rewards are better. Several asks may be outstanding, and rewards may come in any order.
-    A bandit can be pickled at any point. Threads that share one need a lock of their own.
+    A bandit can be saved at any point, with `to_json` or pickle. Threads that share one need a
+    lock of their own.
 
     Parameters
     ----------
@@ -66,6 +69,8 @@ class Bandit:
 
     # The labels of the first context that had any, in the order in which the belief takes them.
     _features: tuple[Hashable, ...] | None = None
+    # How many of the arms came through `add_arm`.
+    _n_added = 0
 
     def __init__(
         self,
@@ -85,7 +90,7 @@ class Bandit:
             belief = RecordChance()
         if max_failures is not None:
             check_count("max_failures", max_failures)
-        self.arms = _distinct_arms(arms)
+        self.arms = inputs.distinct_arms(arms)
         self.policy = as_policy(policy)
         self.belief = belief_for(self.policy, belief, has_context=False).start(self.arms)
         self.objective = objective
@@ -103,19 +108,49 @@ class Bandit:
     def __repr__(self) -> str:
         return f"<Bandit: {len(self.arms)} arms, {self.policy!r}, {self.belief.n_rewards} rewards>"
 
-    def ask(self, context: Context | None = None) -> Any:
-        """Return the arm to pull next, given a `context` of numbers, in order or by label."""
-        if not len(self._offered):
-            raise RuntimeError("No arm is left: each was retired or failed max_failures times.")
+    def ask(
+        self, context: Context | None = None, *, among: Iterable[Hashable] | None = None
+    ) -> Any:
+        """Return the arm to pull next.
+
+        Parameters
+        ----------
+        context : array-like of shape (n_features,), dict, Series or a frame's row, optional
+            Numbers, in order or by label.
+        among : iterable of arms, optional
+            The arms that are eligible now. Those that are not active are passed over.
+        """
+        offered = self._offered
+        if among is not None or not len(offered):
+            offered = self._eligible(among)
         if context is not None or self.belief.contextual:
             self.belief, self._context_shape, self._features = self._belief_in(context)
-        belief, offered = self.belief, self._offered
+        belief = self.belief
         if len(offered) == len(self.arms):
             index = checked_choice(self.policy, belief, self._rng)
         else:
             index = offered.item(checked_choice(self.policy, Subset(belief, offered), self._rng))
         belief.reserve(index)
         return self.arms[index]
+
+    def ask_many(
+        self, n: int, contexts: Any = None, *, among: Iterable[Hashable] | None = None
+    ) -> list[Any]:
+        """Return the arms for `n` pulls, as `n` calls of `ask` would.
+
+        `contexts` has a row for each pull, as in `tell_many`.
+        """
+        check_count("n", n, at_least=0)
+        if not n:
+            return []
+        if among is not None:
+            among = [self.arms[index] for index in self._eligible(among)]
+        if contexts is None:
+            return [self.ask(among=among) for _ in range(n)]
+        table, features = inputs.context_table(contexts, n, self._features)
+        arms = [self.ask(row, among=among) for row in table]
+        self._features = features
+        return arms
 
     def tell(
         self,
@@ -129,9 +164,9 @@ class Bandit:
 
         The pull need not have been asked for, so logged results can be replayed.
         """
-        index, reward = self._position(arm), _checked_reward(reward)
+        index, reward = self._position(arm), inputs.checked_reward(reward)
         if cost is not None:
-            _check_cost(cost)
+            check_number("cost", cost, at_least=0)
         belief = self.belief
         belief.check(index, reward)
         if context is not None or belief.contextual:
@@ -154,16 +189,75 @@ class Bandit:
             place = int(self._offered.searchsorted(index))
             self.policy.learn(self._shown(belief), place, belief.feedback(index, reward))
 
+    def tell_many(self, arms: Iterable[Hashable], rewards: ArrayLike, contexts: Any = None) -> None:
+        """Record many rewards, as `tell` would one by one. If any row is bad, none is recorded.
+
+        Parameters
+        ----------
+        arms, rewards : lists, arrays or a frame's columns, of shape (n_rows,)
+            Rows are matched by position.
+        contexts : array-like of shape (n_rows, n_features), optional
+            A frame, a dict of columns or a list of dicts is read by label.
+        """
+        index = inputs.positions(arms, self._position)
+        numbers = inputs.reward_column(rewards, index, self.belief)
+        if not len(index):
+            return
+        table, features, first = None, self._features, None
+        if contexts is not None:
+            table, features = inputs.context_table(contexts, len(index), features)
+            first = table[0]
+        belief, shape, _ = self._belief_in(first)
+
+        if hasattr(self.policy, "learn") or not belief.takes_batches:
+            # Each row depends on the one before. A copy takes them, in case one of them fails.
+            trial = deepcopy(self, {id(self._rng): self._rng})
+            for row, (at, reward) in enumerate(zip(index.tolist(), numbers.tolist(), strict=True)):
+                trial.tell(self.arms[at], reward, context=None if table is None else table[row])
+            vars(self).update(vars(trial), _features=features)
+            return
+
+        batch = Batch(index, numbers, table)
+        belief.check_many(batch)
+        self.belief, self._context_shape, self._features = belief, shape, features
+        for at, rows in batch.rows_of.items():
+            asked = min(len(rows), belief.pending.item(at))
+            belief.reserve(at, -asked)
+            self._has_unasked |= asked < len(rows)
+            self._streaks[at] = 0
+        belief.update_many(batch)
+        self._fractional[index[(numbers != 0) & (numbers != 1)]] = True
+        self._update_offered()
+
     def fail(self, arm: Hashable, *, cost: float | None = None) -> None:
         """Record a pull that gave no reward. To hold it against the arm, tell a low one instead."""
         index = self._position(arm)
         if cost is not None:
-            _check_cost(cost)
+            check_number("cost", cost, at_least=0)
             self._spend(index, cost, rewarded=False)
         if self.belief.pending[index]:
             self.belief.reserve(index, -1)
         self._failures[index] += 1
         self._streaks[index] += 1
+        self._update_offered()
+
+    def add_arm(self, arm: Hashable) -> None:
+        """Offer a new arm from now on.
+
+        Where the belief has a prior or an initial value for each arm, the newcomer gets their
+        average. It has no logged results.
+        """
+        (arm,) = inputs.distinct_arms([arm])
+        if arm in self._positions:
+            raise ValueError(
+                f"The bandit already has an arm {arm!r}. Give the new one another name."
+            )
+        self.belief.add_arm(self.arms, self._context_shape)
+        self._positions[arm] = len(self.arms)
+        self.arms += (arm,)
+        self._n_added += 1
+        for name in saving.TALLIES:
+            setattr(self, name, np.pad(getattr(self, name), (0, 1)))
         self._update_offered()
 
     def retire(self, arm: Hashable) -> None:
@@ -220,6 +314,80 @@ class Bandit:
             )
         return self.belief.posterior(self._position(arm))
 
+    def probability_best(self, context: Context | None = None) -> dict[Any, float]:
+        """Return the belief's chance that each arm has the highest mean of the active arms.
+
+        With `Linear`, that is in the `context` given, or else in the mean context. These chances
+        describe the belief; to stop an experiment with a known rate of error, use `decided`.
+        """
+        chances = np.zeros(len(self.arms))
+        chances[self._offered] = chances_of_best(self._posterior_table(context)[2])
+        return self._by_arm(chances)
+
+    def expected_loss(self, context: Context | None = None) -> dict[Any, float]:
+        """Return how far each arm's mean is expected to lie below the highest of the active arms.
+
+        It is the reward lost on each pull by settling on that arm now. `context` is as in
+        `probability_best`.
+        """
+        return self._by_arm(expected_losses(*self._posterior_table(context), self._offered))
+
+    def decided(
+        self,
+        alpha: float = 0.05,
+        tolerance: float = 0,
+        *,
+        bounds: tuple[float, float] | None = None,
+    ) -> Any:
+        """Return the active arm that is best to within `tolerance`, or None if none is so far.
+
+        The chance that it ever names a wrong arm is at most `alpha`, however often it is called,
+        under any policy, and as arms come and go. It reads the rewards and logged results, and no
+        prior. Each arm's rewards must be independent, with a mean that stays the same.
+
+        Parameters
+        ----------
+        alpha : float in (0, 1), default=0.05
+        tolerance : float, default=0
+            A shortfall in mean reward that does not matter. With 0, equal arms are never decided.
+        bounds : (float, float), optional
+            The lowest and highest reward that is possible, if rewards are not 0 or 1. By default
+            they lie some way beyond the rewards seen, which a rare and huge prize can exceed.
+        """
+        if self.objective == "max" or self.belief.contextual:
+            raise ValueError(
+                "With a context or objective='max', an arm has no one mean to decide on. Read "
+                "values, or tell results that were assigned at random to a plain Bandit."
+            )
+        if isinstance(self.belief, MovingAverage):
+            raise ValueError(
+                "MovingAverage is for rewards that drift, where no arm stays the best. Read "
+                "probability_best(), or use the default belief if the means do not change."
+            )
+        rule = StoppingRule(self.belief, self.arms, not self._fractional.any(), tolerance, bounds)
+        winner = rule.winner(self._offered, len(self.arms) - self._n_added, alpha)
+        return None if winner is None else self.arms[winner]
+
+    def to_json(self) -> str:
+        """Return all state as JSON, from which `from_json` makes a copy that goes on alike.
+
+        Arms and the labels of contexts must be strings, numbers, None or tuples of those. A
+        policy or belief of your own and `Regressor` raise a TypeError; pickle can save those.
+        """
+        return saving.dump(self)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Return the bandit that `to_json` saved. Any other text raises a ValueError."""
+        return saving.load(cls, text)
+
+    def reseed(self, random_state: Seed = None) -> None:
+        """Start a new stream of random numbers, so that copies of one bandit draw differently.
+
+        By default the seed comes from the operating system.
+        """
+        self._rng = as_generator(random_state)
+
     def ab_test(self, a: Hashable, b: Hashable, *, randomized: bool = False) -> ABTest:
         """Test whether two arms differ: Welch's t-test, or chi-square if all rewards are 0 or 1.
 
@@ -261,6 +429,37 @@ class Bandit:
             hint = suggest(arm, names) if names else f"The arms are {list(self.arms)!r}."
             raise ValueError(f"Unknown arm {arm!r}. {hint}") from None
 
+    def _eligible(self, among: Iterable[Hashable] | None) -> NDArray[np.intp]:
+        """Return the positions of the active arms, or of those `among` them; raise if none."""
+        if not len(self._offered):
+            raise RuntimeError("No arm is left: each was retired or failed max_failures times.")
+        if among is None:
+            return self._offered
+        if isinstance(among, str | bytes) or not np.iterable(among):
+            raise TypeError(f"among must be a list of arms, got {among!r}.")
+        wanted = np.zeros(len(self.arms), dtype=bool)
+        wanted[[self._position(arm) for arm in among]] = True
+        eligible = self._offered[wanted[self._offered]]
+        if not len(eligible):
+            raise ValueError(f"among holds no active arm. Those are {self.active_arms!r}.")
+        return eligible
+
+    def _posterior_table(self, context: Context | None) -> tuple[Floats, Floats, Floats]:
+        """Return what `Learner.tabulate` does for the active arms."""
+        if self.objective == "max" or (
+            self.belief.contextual and not isinstance(self.belief, Linear)
+        ):
+            raise ValueError(
+                "With a Regressor or objective='max' there is no posterior over an arm's mean. "
+                "Read values, or use Linear for contexts."
+            )
+        # Looking must not move the belief to another context.
+        viewer = copy(self)
+        viewer.belief = copy(self.belief)
+        if context is None and isinstance(self.belief, Linear):
+            context = self.belief.mean_context if self._context_shape else [0]
+        return viewer._belief_in(context)[0].tabulate(self._eligible(None))
+
     def _belief_in(self, context: Context | None) -> tuple[Learner, Any, Any]:
         """Return the belief as it stands in a context, and that context's shape and labels.
 
@@ -274,7 +473,7 @@ class Bandit:
         features = self._features
         if (entries := labelled("context", context)) is not None:
             features = features or tuple(entries)
-            context = in_order("context", entries, features, "features first given")
+            context = in_order("context", entries, features, inputs.FIRST_GIVEN)
         x = finite_array("context", context)
         if x.ndim != 1 or not x.size or self._context_shape not in (None, x.shape):
             wanted = self._context_shape or "(n_features,)"
@@ -304,37 +503,3 @@ class Bandit:
 
     def _by_arm(self, array: NDArray[Any]) -> dict[Any, Any]:
         return dict(zip(self.arms, array.tolist(), strict=True))
-
-
-def _distinct_arms(arms: Any) -> tuple[Hashable, ...]:
-    if isinstance(arms, Integral):
-        check_count("The number of arms", arms)
-        return tuple(range(int(arms)))
-    if isinstance(arms, str | set | frozenset) or not isinstance(arms, Iterable):
-        # A set's order changes between processes, and seeded choices would change with it.
-        raise TypeError(f"arms must be a list of names, or their number; got {arms!r}.")
-    names = tuple(arms)
-    try:
-        repeated = [arm for arm, times in Counter(names).items() if times > 1]
-    except TypeError:
-        raise TypeError(f"Arms must be hashable, such as names or tuples; got {names!r}.") from None
-    if repeated or not names:
-        raise ValueError(f"arms must list one or more arms, each once; got {list(names)!r}.")
-    return names
-
-
-def _checked_reward(reward: Any) -> float:
-    # Plain types come first, since the check for a `Real` is slow.
-    is_number = isinstance(reward, (float, int, np.bool_, Real))
-    if not is_number and isinstance(reward, np.ndarray) and reward.ndim == 0:
-        return _checked_reward(reward.item())
-    if is_number and abs(reward) < MAX_REWARD:
-        return float(reward)
-    raise (ValueError if is_number else TypeError)(
-        f"reward must be a finite number, below {MAX_REWARD:g} in size; got {reward!r}. "
-        "Report a pull that gave no reward with fail(arm)."
-    )
-
-
-def _check_cost(cost: float) -> None:
-    check_number("cost", cost, at_least=0)

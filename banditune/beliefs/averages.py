@@ -6,14 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from banditune.beliefs.batches import Part, length
 from banditune.beliefs.checks import PerArm, check_number, per_arm
 from banditune.beliefs.learner import Learner, untried_first
 from banditune.beliefs.protocol import Floats
 from banditune.beliefs.wary import POOLED_PULLS, Wary
 
+NO_TERMS: tuple[int, Any, Any, list[Floats]] = -1, None, None, []
+
 
 class _Average(Learner):
     """A belief with no prior: an arm without a reward could be worth anything."""
+
+    _per_arm = ("initial",)
 
     @property
     def mean(self) -> Floats:
@@ -52,17 +57,25 @@ class RunningMean(_Average, Wary):
 
     initial: PerArm = 0.0
     rare_rewards: bool = True
-    # The last result of `_terms`, after the number of rewards and the range that it is for.
-    _kept = (-1, None, None, [])  # type: tuple[int, Any, Any, list[Floats]]
+    # The number of rewards and their range when `_terms` last ran, and its result.
+    _kept = NO_TERMS
+
+    def add_arm(self, arms: Sequence[Hashable], context_shape: tuple[int, ...] | None) -> None:
+        """Make room for one arm after `arms`, in one bandit."""
+        super().add_arm(arms, context_shape)
+        self._kept = NO_TERMS
 
     def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
         super()._reset(arms, runs)
         self.estimate += per_arm("initial", self.initial, arms)
-        self._kept, self._latest = RunningMean._kept, 0
+        self._kept, self._latest = NO_TERMS, 0
 
     def _absorb(self, cell: Any, reward: Any) -> None:
         self.estimate[cell] = self.average[cell]
         self._latest = cell
+
+    def _absorb_many(self, part: Part) -> None:
+        self._absorb(part.arm, part.mean)
 
     def _spread(self, n: Any, jackpots: bool = False) -> Floats:
         own, pooled, weight, steady_from = self._terms(n)
@@ -153,6 +166,24 @@ class MovingAverage(_Average):
         weight = np.maximum(self.step_size, 1 / n)
         self.estimate[cell] += weight * error
         return (n > 1) * error / (1 + weight) ** 0.5
+
+    def _absorb_many(self, part: Part) -> float | None:
+        arm, rewards, start = part.arm, part.rewards, self.estimate[part.arm]
+        n = self.seen[arm] - np.arange(len(rewards))[::-1]
+        weight = np.maximum(self.step_size, (self.initial is None) / n)
+        # Each reward maps Q to kept·Q + added. Composing ever longer runs of those maps gives Q
+        # after every reward in a few passes.
+        kept, added, run = 1 - weight, weight * (rewards - start), 1
+        while run < len(rewards) and kept[run:].any():
+            added[run:] += kept[run:] * added[:-run]
+            kept[run:] = kept[run:] * kept[:-run]
+            run *= 2
+        self.estimate[arm] = start + added[-1]
+        self._last_seen[arm] = part.earlier + part.rows[-1] + 1
+        if self.initial is not None:
+            return None
+        errors = rewards - start - np.append(0, added[:-1])
+        return length((n > 1) * errors / np.sqrt(1 + weight))
 
     def _spread(self, n: Any) -> Floats:
         # This average is the Kalman filter for a walk of about step_size·scale a step. The walk

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import softmax, xlog1py, xlogy
 
+from banditune.beliefs.batches import Batch, Part
 from banditune.beliefs.checks import PerArm, check_number, finite_array, per_arm
 from banditune.beliefs.labels import in_order, labelled
 from banditune.beliefs.learner import Learner
@@ -46,6 +47,12 @@ class BetaBernoulli(Learner):
     beta: PerArm = 1.0
     successes: PerArm = 0
     trials: PerArm = 0
+    _per_arm = ("alpha", "beta", "successes", "trials")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """Rewards lie from 0 to 1."""
+        return 0, 1
 
     @property
     def scale(self) -> float | Floats:
@@ -94,10 +101,24 @@ class BetaBernoulli(Learner):
         self.count += trials.astype(int)
         self.step += int(trials.sum())
 
-    def _absorb(self, cell: Any, reward: Any) -> None:
-        self._wins[cell] += reward
-        self._losses[cell] += 1 - reward
-        self.estimate[cell] = self._wins[cell] / (self._wins[cell] + self._losses[cell])
+    def _absorb(self, cell: Any, reward: Any, n: int = 1) -> None:
+        self._wins[cell] = wins = self._wins[cell] + reward
+        self._losses[cell] = losses = self._losses[cell] + (n - reward)
+        self.estimate[cell] = wins / (wins + losses)
+
+    def _absorb_many(self, part: Part) -> None:
+        self._absorb(part.arm, part.rewards.sum(), len(part.rewards))
+
+    def _settings_with_newcomer(self, arms: Sequence[Hashable]) -> dict[str, Any]:
+        settings = super()._settings_with_newcomer(arms)
+        for logged in "successes", "trials":
+            settings[logged] = [*per_arm(logged, getattr(self, logged), arms).tolist(), 0]
+        return settings
+
+    def _posteriors(self) -> tuple[Any, Floats, Floats]:
+        from scipy.stats import beta
+
+        return beta, self._wins, self._losses
 
     def _spread(self, n: Any) -> Floats:
         weight = self._wins + self._losses + (n - self.seen)
@@ -129,6 +150,8 @@ class Gaussian(Learner):
     prior_mean: PerArm = 0.0
     prior_sd: PerArm = 1.0
     noise: float = 1.0
+    _per_arm = ("prior_mean", "prior_sd")
+    _has_prior = True
 
     def __post_init__(self) -> None:
         check_number("noise", self.noise, above=0)
@@ -145,9 +168,12 @@ class Gaussian(Learner):
         self.estimate += per_arm("prior_mean", self.prior_mean, arms)
         self._prior_pulls = np.full(self.seen.shape, (self.noise / prior_sd) ** 2)
 
-    def _absorb(self, cell: Any, reward: Any) -> None:
-        weight = self.seen[cell] + self._prior_pulls[cell]
+    def _absorb(self, cell: Any, reward: Any, n: int = 1) -> None:
+        weight = (self.seen[cell] + self._prior_pulls[cell]) / n
         self.estimate[cell] += (reward - self.estimate[cell]) / weight
+
+    def _absorb_many(self, part: Part) -> None:
+        self._absorb(part.arm, part.mean, len(part.rewards))
 
     def _spread(self, n: Any) -> Floats:
         return self.noise / np.sqrt(n + self._prior_pulls)
@@ -192,6 +218,28 @@ class Discrete(Learner):
                 f"values are rates of success and must lie in [0, 1], got {self.values!r}. "
                 "For normal rewards, give their standard deviation as noise=."
             )
+
+    def arm_settings(self, arms: Sequence[Hashable]) -> dict[str, Any]:
+        """Return the prior as a row of weights for each arm."""
+        if self.prior is None:
+            return {}
+        return {"prior": np.full(self._chances.shape, self._read_prior(arms)).tolist()}
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """Bernoulli rewards lie from 0 to 1."""
+        return (0, 1) if self.noise is None else None
+
+    def tabulate(self, shown: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
+        """Return the posterior means, and the `shown` arms' CDFs before and after each value."""
+        order = self._values.argsort()
+        edges = np.pad(self._chances[shown][:, order].cumsum(axis=1), ((0, 0), (1, 0)))
+        return self.estimate, self._values[order].repeat(2), edges.repeat(2, axis=1)[:, 1:-1]
+
+    def check_many(self, batch: Batch) -> None:
+        """Raise if no value that an arm may still have could give all its rewards."""
+        for arm, rows in batch.rows_of.items():
+            self.check(arm, batch.rewards[rows].mean())
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """Return one value for each arm from its posterior."""
@@ -244,19 +292,22 @@ class Discrete(Learner):
             return finite_array("prior", by_value(prior))
         return finite_array("prior", [*map(by_value, in_order("prior", prior, arms, "arms"))])
 
-    def _evidence_with(self, cell: Any, reward: Any) -> Floats:
-        """Return the log of prior times likelihood, with one more reward."""
+    def _evidence_with(self, cell: Any, reward: Any, n: int = 1) -> Floats:
+        """Return the log of prior times likelihood, with `n` more rewards of this mean."""
         reward = np.asarray(reward)[..., None]
         if self.noise is None:
             likelihood = xlogy(reward, self._values) + xlog1py(1 - reward, -self._values)
         else:
             likelihood = -0.5 * ((reward - self._values) / self.noise) ** 2
-        return self._evidence[cell] + likelihood
+        return self._evidence[cell] + n * likelihood
 
-    def _absorb(self, cell: Any, reward: Any) -> None:
-        self._evidence[cell] = self._evidence_with(cell, reward)
+    def _absorb(self, cell: Any, reward: Any, n: int = 1) -> None:
+        self._evidence[cell] = self._evidence_with(cell, reward, n)
         self._chances[cell] = softmax(self._evidence[cell], axis=-1)
         self.estimate[cell] = self._chances[cell] @ self._values
+
+    def _absorb_many(self, part: Part) -> None:
+        self._absorb(part.arm, part.mean, len(part.rewards))
 
     def _spread(self, n: Any) -> Floats:
         variance = (self._chances * (self._values - self.estimate[..., None]) ** 2).sum(axis=-1)

@@ -34,11 +34,11 @@ def check_number(
         raise ValueError(f"{name} must be {' and '.join(['finite', *limits])}, got {value!r}.")
 
 
-def check_count(name: str, value: Any) -> None:
-    """Raise unless `value` is a positive integer."""
+def check_count(name: str, value: Any, at_least: int = 1) -> None:
+    """Raise unless `value` is an integer, and by default a positive one."""
     if not isinstance(value, Integral) or isinstance(value, bool):
         raise TypeError(f"{name} must be an integer, got {value!r}.")
-    check_number(name, value, at_least=1)
+    check_number(name, value, at_least=at_least)
 
 
 def finite_array(name: str, value: Any) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from banditune.beliefs.batches import Part, condensed
 from banditune.beliefs.checks import check_count, check_number
 from banditune.beliefs.learner import Learner
 from banditune.beliefs.protocol import Floats
@@ -66,6 +67,17 @@ class Linear(Wary):
             return self.average
         return np.where(self.seen, self._weights @ (self._context_sum / self.n_rewards), 0)
 
+    @property
+    def mean_context(self) -> Floats:
+        """The mean of the contexts of all rewards."""
+        return self._context_sum[1:] / max(self.n_rewards, 1)
+
+    def add_arm(self, arms: Sequence[Hashable], context_shape: tuple[int, ...] | None) -> None:
+        """Make room for one arm, whose intercept starts from the mean reward."""
+        super().add_arm(arms, context_shape)
+        if context_shape:
+            self._weights[-1, 0] = self._total_mean
+
     def observe(self, context: Floats) -> None:
         """Predict each arm's value in this context."""
         self._x = x = np.concatenate([np.ones((*context.shape[:-1], 1)), context], axis=-1)
@@ -96,6 +108,20 @@ class Linear(Wary):
         self._errors[cell] = np.hypot(self._errors[cell], residual)
         self._context_sum += self._x
         return residual
+
+    def _absorb_many(self, part: Part) -> float:
+        arm, n, rows = part.arm, len(part.rewards), condensed(part)
+        if self.n_rewards == n:
+            self._weights[:, 0] = part.rewards[0]
+        x, root = rows[:, :-1], self._root[arm]
+        self._context_sum += n**0.5 * x[0]
+        # In units of the root, the belief so far is a ridge of 1 on the change of the weights.
+        problem = np.column_stack([x @ root, rows[:, -1] - x @ self._weights[arm]])
+        r = np.linalg.qr(np.vstack([problem, np.eye(len(root), len(root) + 1)]), mode="r")
+        self._root[arm] = root @ np.linalg.inv(r[:-1, :-1])
+        self._weights[arm] += self._root[arm] @ r[:-1, -1]
+        self._errors[arm] = np.hypot(self._errors[arm], r[-1, -1])
+        return r[-1, -1]
 
     def _spread(self, n: Any) -> Floats:
         # A pull in flight may be from any context, so it counts as one more typical reward.
@@ -201,6 +227,10 @@ class Regressor(Learner):
         rows = np.column_stack([np.atleast_2d(self._context), np.atleast_1d(reward)])
         for key, row in zip(keys, rows, strict=True):
             self._rows_of[tuple(key)].append(row)
+
+    def _absorb_many(self, part: Part) -> None:
+        self._rows_of[part.arm,].extend(np.column_stack([part.contexts[part.rows], part.rewards]))
+        self._estimate = None
 
     def _current(self, key: tuple[int, ...]) -> tuple[Any, int]:
         """Return one arm's model, refitted if it is out of date, and how many rows it has seen."""

@@ -2,17 +2,24 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtr
 
+from banditune.beliefs.batches import Batch, Part, pooled, summary
+from banditune.beliefs.checks import per_arm
 from banditune.beliefs.protocol import Floats, Index
 
 # The variance of all rewards counts as this many pulls in the estimate of the noise. It errs high,
 # so a few rewards that happen to agree do not end exploration.
 NOISE_PRIOR_PULLS = 2
+# A posterior is tabulated at these normal scores, and all posteriors at about this many points.
+# That gives chances to three digits.
+SCORES = np.linspace(-6, 6, 161)
+MAX_POINTS = 1000
 
 
 def untried_first(values: Floats, count: NDArray[Any]) -> Floats:
@@ -24,7 +31,8 @@ class Learner:
     """A belief that learns from rewards, for one bandit or for many runs at once.
 
     The object a user builds holds only settings; `start` returns a copy with state. A subclass
-    keeps `estimate` current in `_absorb`, and says how sure it is in `_spread`.
+    keeps `estimate` current in `_absorb`, and says how sure it is in `_spread`. One that also
+    defines `_absorb_many` takes batches in one step.
 
     Attributes
     ----------
@@ -36,6 +44,15 @@ class Learner:
     """
 
     contextual: ClassVar[bool] = False
+    _has_prior: ClassVar[bool] = False
+    # The settings that may hold a number for each arm.
+    _per_arm: ClassVar[tuple[str, ...]] = ()
+    step: int
+    n_rewards: int
+    count: NDArray[np.int_]
+    seen: NDArray[np.int_]
+    average: Floats
+    _rows: NDArray[np.int_] | None
     _scale: float | Floats | None
     # Scalars for one bandit, and one entry a run in a simulation.
     _total_mean: Any
@@ -59,6 +76,47 @@ class Learner:
         fresh = deepcopy(self)
         fresh._reset(arms, () if n_runs is None else (n_runs,))
         return fresh
+
+    def arm_settings(self, arms: Sequence[Hashable]) -> dict[str, Any]:
+        """Return the settings that depend on the arms, as lists in the arms' order."""
+        given = {name: getattr(self, name) for name in self._per_arm}
+        return {
+            name: per_arm(name, value, arms).tolist()
+            for name, value in given.items()
+            if np.iterable(value) or hasattr(value, "dtype")
+        }
+
+    def add_arm(self, arms: Sequence[Hashable], context_shape: tuple[int, ...] | None) -> None:
+        """Make room for one arm after `arms`, in one bandit."""
+        settings = self._settings_with_newcomer(arms)
+        blank = copy(self)
+        vars(blank).update(settings)
+        blank._reset(range(len(arms) + 1), ())
+        if context_shape:
+            blank.observe(np.zeros(context_shape))
+        # What has grown by one holds an entry for each arm, and its last is the newcomer's.
+        for name, old in list(vars(self).items()):
+            new = vars(blank)[name]
+            if type(old) is type(new) and isinstance(old, list) and len(new) == len(old) + 1:
+                vars(self)[name] = old + new[-1:]
+            elif isinstance(old, np.ndarray) and np.shape(new)[:1] > old.shape[:1] > ():
+                vars(self)[name] = np.concatenate([old, new[-1:]])
+        vars(self).update(settings)
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The lowest and highest reward that this belief takes, if it has such limits."""
+        return None
+
+    @property
+    def reward_range(self) -> tuple[float, float]:
+        """The lowest and highest reward that one bandit has seen."""
+        return self._low, self._high
+
+    @property
+    def takes_batches(self) -> bool:
+        """Whether `update_many` applies. A subclass may have changed what one reward does."""
+        return "_absorb_many" in vars(type(self))
 
     @property
     def mean(self) -> Floats:
@@ -107,6 +165,19 @@ class Learner:
 
         return norm(self.estimate[index], self._spread(self.seen)[index])
 
+    def tabulate(self, shown: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
+        """Return every arm's posterior mean, some points, and the `shown` arms' CDFs at them.
+
+        The points rise, and cover where the highest mean among those arms may lie.
+        """
+        family, *shapes = self._posteriors()
+        means, shapes = family.mean(*shapes), [shape[shown, None] for shape in shapes]
+        quantiles = family.ppf(ndtr(SCORES), *shapes)
+        leading = quantiles[means[shown].argmax()]
+        points = np.sort(quantiles[quantiles > leading[0]])
+        points = np.union1d(points[:: -1 - len(points) // MAX_POINTS], leading)
+        return means, points, family.cdf(points, *shapes)
+
     def observe(self, context: Floats) -> None:
         """Take the context, of shape ``(..., n_features)``, of the next choice or update."""
 
@@ -154,6 +225,34 @@ class Learner:
         self._dof = self._dof + (n > 1)
         self._scale = None
 
+    def check_many(self, batch: Batch) -> None:
+        """Raise if rewards within `bounds` cannot be explained when taken together."""
+
+    def update_many(self, batch: Batch) -> None:
+        """Take rewards for one bandit, with the result that `update` has on each in turn."""
+        low, high = float(batch.rewards.min()), float(batch.rewards.max())
+        if self.n_rewards:
+            low, high = min(low, self._low), max(high, self._high)
+        self._low, self._high = low, high
+        earlier = self.n_rewards
+        for arm, rows in batch.rows_of.items():
+            rewards = batch.rewards[rows]
+            told = n, mean, _ = summary(rewards)
+            seen = self.seen.item(arm)
+            self.seen[arm], self.average[arm], self.scatter[arm], added = pooled(
+                (seen, self.average.item(arm), self.scatter.item(arm)), told
+            )
+            self.n_rewards, self._total_mean, self._total_scatter, _ = pooled(
+                (self.n_rewards, self._total_mean, self._total_scatter), told
+            )
+            self.count[arm] += n
+            self.step += n
+            part = Part(arm, rewards, mean, rows, earlier, batch.contexts)
+            residual = self._absorb_many(part)
+            self._residual = math.hypot(self._residual, added if residual is None else residual)
+            self._dof += n - (seen == 0)
+        self._scale = None
+
     def feedback(self, index: Index, reward: Any) -> Any:
         """Return what a policy that learns should be told of a reward just taken."""
         return reward
@@ -174,6 +273,27 @@ class Learner:
     def _absorb(self, cell: Any, reward: Any) -> Any:
         """Update `estimate`. Return the residual, unless it is that about `average`."""
         raise NotImplementedError
+
+    def _absorb_many(self, part: Part) -> float | None:
+        """Do as `_absorb` for one arm's rewards, and return the root of the squared residuals."""
+        raise NotImplementedError
+
+    def _settings_with_newcomer(self, arms: Sequence[Hashable]) -> dict[str, Any]:
+        """Return `arm_settings` for one more arm, which gets the average of each."""
+        settings = self.arm_settings(arms).items()
+        return {name: [*values, np.mean(values, axis=0).tolist()] for name, values in settings}
+
+    def _posteriors(self) -> tuple[Any, Floats, Floats]:
+        """Return a SciPy distribution, and its two parameters for each arm."""
+        from scipy.stats import norm
+
+        mean, spread = self.estimate, self._spread(self.seen)
+        if not self._has_prior:
+            # Nothing is known of an arm without a reward: its mean might be any of the rewards.
+            wide = max(self._total_scatter / max(self.n_rewards, 1) ** 0.5, self.scale)
+            mean = np.where(self.seen, mean, self._total_mean)
+            spread = np.where(self.seen, spread, wide)
+        return norm, mean, spread
 
     def _spread(self, n: Any) -> Floats:
         """Return the standard deviation of the belief about each mean, given `n` rewards."""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from banditune.beliefs.batches import Part
 from banditune.beliefs.learner import Learner, untried_first
 from banditune.beliefs.protocol import Floats, Index
 
@@ -52,6 +53,11 @@ class RecordChance(Learner):
             self._log_price = np.log(np.maximum(price / dearest, MIN_RELATIVE_COST))
         self._log_rate = self._log_hits - self._log_price
 
+    def add_arm(self, arms: Sequence[Hashable], context_shape: tuple[int, ...] | None) -> None:
+        """Make room for one arm, priced like any whose cost is not known."""
+        super().add_arm(arms, context_shape)
+        self.spend(len(arms), 0, rewarded=False)
+
     def feedback(self, index: Index, reward: Any) -> Any:
         """Return the arm's lead in `mean`, since its raw reward would teach the wrong objective."""
         mean = self.mean
@@ -64,6 +70,10 @@ class RecordChance(Learner):
         self._threshold, self._excess, self._above = np.zeros((3, len(arms)))
         self._spent, self._priced = np.zeros((2, len(arms)))
         self._log_hits, self._log_price, self._log_rate = np.zeros((3, len(arms)))
+
+    def _absorb_many(self, part: Part) -> None:
+        for reward in np.sort(part.rewards)[-TAIL_SIZE - 1 :].tolist():
+            self._absorb(part.arm, reward)
 
     def _absorb(self, cell: Any, reward: Any) -> None:
         self._tops[cell] = top = sorted([*self._tops[cell], reward])[-TAIL_SIZE - 1 :]

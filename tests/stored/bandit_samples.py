@@ -1,11 +1,14 @@
 """Bandits in mid-experiment, and how they go on.
 
 With version 0.1.0 on the path, running this file writes bandits_0.1.0.pickle.xz. NumPy 1.26 should
-write it, since later versions read its pickles but not the other way round.
+write it, since later versions read its pickles but not the other way round. With the argument
+`json`, it saves those bandits in today's JSON format, with what they then go on to do.
 """
 
+import json
 import lzma
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +17,7 @@ from banditune import Bandit, beliefs
 from banditune.policies import NAMES
 
 PATH = Path(__file__).with_name("bandits_0.1.0.pickle.xz")
+JSON_PATH = Path(__file__).with_name("bandits_format_1.json")
 RATES = {"a": 0.3, "b": 0.4, "c": 0.6, "d": 0.5}
 
 
@@ -80,8 +84,25 @@ def write():
     PATH.write_bytes(lzma.compress(pickle.dumps(samples)))
 
 
+def write_json():
+    """Save one bandit for each belief and each policy, half of them with an arm added."""
+    stored = pickle.loads(lzma.decompress(PATH.read_bytes()))
+    names = [f"default, {policy}" for policy in NAMES] + ["max, softmax"]
+    names += [name for name in stored if name.endswith("thompson")]
+    lines = []
+    for number, name in enumerate(dict.fromkeys(names)):
+        bandit = pickle.loads(stored[name][0])
+        if number % 2:
+            bandit.add_arm(("e", 1))
+            bandit.retire(("e", 1))
+        if name.startswith("default,"):
+            bandit.belief.rare_rewards = True
+        lines.append(json.dumps([name, json.loads(bandit.to_json()), *go_on(bandit)]))
+    JSON_PATH.write_text("[\n" + ",\n".join(lines) + "\n]\n")
+
+
 if __name__ == "__main__":
     # Under its own name, so that the pickles can find `Line`.
     import bandit_samples
 
-    bandit_samples.write()
+    bandit_samples.write_json() if sys.argv[1:] == ["json"] else bandit_samples.write()

@@ -1,0 +1,246 @@
+"""A bandit as JSON. The tables below define the format: to change one, raise `VERSION`.
+
+Loading builds a new bandit from the saved settings, which checks them, and then fills in its
+state. Each saved value must have the shape and kind of the one that it replaces.
+"""
+
+import json
+from dataclasses import fields, is_dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from banditune import beliefs, policies
+from banditune.beliefs.checks import check_count
+from banditune.beliefs.record import RecordChance
+
+if TYPE_CHECKING:
+    from banditune.bandit.experiment import Bandit
+
+FORMAT, VERSION = "banditune.Bandit", 1
+
+# The attributes that hold state. They are saved without their leading underscore.
+TALLIES = ("_costs", "_failures", "_streaks", "_retired", "_fractional")
+BANDIT = (*TALLIES, "_has_unasked", "_belief_is_default", "_n_added")
+LEARNER = (
+    *("step", "n_rewards", "count", "pending", "seen", "average", "scatter"),
+    *("_total_mean", "_total_scatter", "_residual", "_dof", "_low", "_high"),
+)
+BELIEFS: dict[type, tuple[str, ...]] = {
+    beliefs.RunningMean: ("estimate",),
+    beliefs.MovingAverage: ("estimate", "_last_seen"),
+    beliefs.BetaBernoulli: ("estimate", "_wins", "_losses"),
+    beliefs.Gaussian: ("estimate",),
+    beliefs.Discrete: ("estimate", "_evidence", "_chances"),
+    beliefs.Linear: ("_weights", "_root", "_context_sum", "_errors"),
+    RecordChance: (
+        *("estimate", "_tops", "_threshold", "_excess", "_above"),
+        *("_spent", "_priced", "_log_hits", "_log_price", "_log_rate"),
+    ),
+}
+POLICIES: dict[type, tuple[str, ...]] = {
+    **{type(policies.as_policy(name)): () for name in policies.NAMES},
+    policies.Softmax: ("_preferences", "_mean_reward", "_n_rewards"),
+}
+# JSON has no infinity, so the one kind that state can hold is saved as this string.
+MINUS_INFINITY = "-Infinity"
+GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
+
+AnyBandit = TypeVar("AnyBandit", bound="Bandit")
+
+
+def dump(bandit: "Bandit") -> str:
+    """Return the bandit's settings and state."""
+    policy, belief, shape = bandit.policy, bandit.belief, bandit._context_shape
+    generator = bandit._rng.bit_generator
+    for kind, part, known in [
+        ("policy", policy, type(policy) in POLICIES),
+        ("belief", belief, type(belief) in BELIEFS),
+        ("random generator", generator, type(generator).__name__ in GENERATORS),
+    ]:
+        if not known:
+            raise TypeError(
+                f"The {kind} {type(part).__name__} cannot be saved as JSON, which holds no code "
+                "and no fitted model. Save this bandit with pickle."
+            )
+    saved = {
+        "format": FORMAT,
+        "version": VERSION,
+        "arms": [_saved_name(arm) for arm in bandit.arms],
+        "objective": bandit.objective,
+        "max_failures": _plain(bandit.max_failures),
+        "n_features": shape and shape[0],
+        "features": _saved_name(bandit._features),
+        "policy": _described(policy, {}, POLICIES[type(policy)]),
+        "belief": _described(belief, belief.arm_settings(bandit.arms), _learned(belief, shape)),
+        "state": _state(bandit, BANDIT),
+        "random": _as_text(generator.state),
+    }
+    return json.dumps(saved, allow_nan=False)
+
+
+def load(kind: type[AnyBandit], text: str | bytes) -> AnyBandit:
+    """Return the bandit that `dump` saved."""
+    if not isinstance(text, str | bytes | bytearray):
+        raise TypeError(
+            f"from_json takes the text that to_json returned, got {type(text).__name__}. Read a "
+            "file with path.read_text()."
+        )
+    try:
+        saved = json.loads(text.lstrip("\ufeff") if isinstance(text, str) else text)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"The text is not valid JSON, or is cut short: {error}") from None
+    if not isinstance(saved, dict) or saved.get("format") != FORMAT:
+        raise ValueError("This JSON is not a saved bandit. Pass the text that to_json returned.")
+    if (version := saved.get("version")) != VERSION:
+        raise ValueError(
+            f"This bandit was saved in format version {version!r}, and this banditune reads "
+            f"version {VERSION}. To open a newer one, upgrade banditune."
+        )
+    try:
+        return _restored(kind, saved)
+    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+        cause = f"{error} is missing." if isinstance(error, KeyError) else error
+        raise ValueError(f"The saved bandit is damaged: {cause} Use an earlier copy.") from None
+
+
+def _restored(kind: type[AnyBandit], saved: dict[str, Any]) -> AnyBandit:
+    policy, belief = _built(saved["policy"], POLICIES), _built(saved["belief"], BELIEFS)
+    bandit = kind(
+        [*_read_name(saved["arms"])],
+        policy,
+        belief=None if isinstance(belief, RecordChance) else belief,
+        objective=saved["objective"],
+        max_failures=saved["max_failures"],
+        random_state=_generator(saved["random"]),
+    )
+    if (n_features := saved["n_features"]) is not None:
+        # The saved weights bound the size, so a wrong number cannot ask for much memory.
+        if n_features + 1 != len(saved["belief"]["state"]["context_sum"]):
+            raise ValueError("n_features does not match the belief.")
+        bandit._context_shape = (n_features,)
+        bandit.belief.observe(np.zeros(n_features))
+    bandit._features = _read_name(saved["features"])
+    if bandit._features is not None and len(set(bandit._features)) != n_features:
+        raise ValueError("features does not match n_features.")
+    _fill(bandit, BANDIT, saved["state"])
+    _fill(bandit.policy, POLICIES[type(policy)], saved["policy"]["state"])
+    _fill(bandit.belief, _learned(belief, bandit._context_shape), saved["belief"]["state"])
+    check_count("The number of first arms", len(bandit.arms) - bandit._n_added)
+    learner = bandit.belief
+    if (learner.seen.sum(), learner.count.sum()) != (learner.n_rewards, learner.step):
+        raise ValueError("The arms' counts do not add up to the totals.")
+    bandit._update_offered()
+    return bandit
+
+
+def _learned(belief: Any, context_shape: tuple[int, ...] | None) -> tuple[str, ...]:
+    """Return a belief's attributes of state. `Linear` has its own only after its first context."""
+    return LEARNER + (() if belief.contextual and not context_shape else BELIEFS[type(belief)])
+
+
+def _settings(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind) if field.init] if is_dataclass(kind) else []
+
+
+def _described(part: Any, by_arm: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    settings = {name: by_arm.get(name) or _plain(getattr(part, name)) for name in _settings(part)}
+    return {"kind": type(part).__name__, "settings": settings, "state": _state(part, names)}
+
+
+def _built(described: dict[str, Any], known: dict[type, Any]) -> Any:
+    settings = described["settings"]
+    for kind in known:
+        if kind.__name__ == described["kind"]:
+            return kind(**{name: settings[name] for name in _settings(kind)})
+    raise ValueError(f"{described['kind']!r} is no policy or belief of banditune.")
+
+
+def _state(part: Any, names: tuple[str, ...]) -> dict[str, Any]:
+    return {name.lstrip("_"): _plain(getattr(part, name)) for name in names}
+
+
+def _fill(part: Any, names: tuple[str, ...], state: dict[str, Any]) -> None:
+    for name in names:
+        key, blank = name.lstrip("_"), getattr(part, name)
+        value = state[key]
+        if isinstance(blank, list):
+            # A list for each arm, of any length.
+            value = [
+                _read(key, row, np.zeros(0)).tolist() for row, _ in zip(value, blank, strict=True)
+            ]
+        else:
+            value = _read(key, value, np.asarray(blank))
+        setattr(part, name, value.item() if np.isscalar(blank) else value)
+
+
+def _read(key: str, value: Any, blank: Any) -> Any:
+    """Return a saved array. A `blank` that is empty stands for a row of any length."""
+    entries = np.array(value, dtype=object)
+    kinds = {"b": (bool,), "i": (int,), "f": (int, float)}[blank.dtype.kind]
+    fits = entries.shape == blank.shape if blank.size else entries.ndim == 1
+    if fits and all(type(entry) in kinds or entry == MINUS_INFINITY for entry in entries.flat):
+        array = entries.astype(blank.dtype)
+        if (array < np.inf if float in kinds else array >= 0).all():
+            return array
+    raise ValueError(f"{key} has the wrong shape, or an impossible entry.")
+
+
+def _plain(value: Any) -> Any:
+    """Return numbers, alone or in any kind of sequence, as JSON holds them."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if np.iterable(value):
+        return [_plain(entry) for entry in value]
+    if value is None or isinstance(value, int):
+        return value
+    return MINUS_INFINITY if value == -np.inf else float(value)
+
+
+def _saved_name(name: Any) -> Any:
+    """Return an arm or a label as JSON holds it; raise unless it would come back the same."""
+    if isinstance(name, np.number | np.bool_ | np.str_):
+        name = name.item()
+    if type(name) is tuple:
+        return [_saved_name(part) for part in name]
+    if (
+        name is None
+        or type(name) in (str, int, bool)
+        or (type(name) is float and np.isfinite(name))
+    ):
+        return name
+    raise TypeError(
+        f"The name {name!r} cannot be saved as JSON. Name arms and features with strings, finite "
+        "numbers or tuples of those, or save this bandit with pickle."
+    )
+
+
+def _read_name(name: Any) -> Any:
+    return tuple(map(_read_name, name)) if isinstance(name, list) else name
+
+
+def _as_text(state: Any) -> Any:
+    """Write a generator's integers as strings, since other programs round large ones in JSON."""
+    if isinstance(state, dict):
+        return {key: _as_text(value) for key, value in state.items()}
+    return [str(word) for word in state.tolist()] if isinstance(state, np.ndarray) else str(state)
+
+
+def _generator(saved: dict[str, Any]) -> np.random.Generator:
+    def read(text: Any, blank: Any) -> Any:
+        if isinstance(blank, dict):
+            state = {key: read(text[key], value) for key, value in blank.items()}
+            # NumPy does not check a position in a generator's buffer.
+            for position, buffer in ("pos", "key"), ("buffer_pos", "buffer"):
+                if position in state and not 0 <= state[position] <= len(state[buffer]):
+                    raise ValueError("The random generator's position is impossible.")
+            return state
+        if isinstance(blank, np.ndarray):
+            return np.array([int(word) for word in text], blank.dtype).reshape(blank.shape)
+        return text if isinstance(blank, str) else int(text)
+
+    if saved["bit_generator"] not in GENERATORS:
+        raise ValueError(f"{saved['bit_generator']!r} is no random generator of NumPy.")
+    generator = getattr(np.random, saved["bit_generator"])(0)
+    generator.state = read(saved, generator.state)
+    return np.random.Generator(generator)

@@ -1,0 +1,151 @@
+"""The stopping rule behind `Bandit.decided`: a test by betting, valid at every time.
+
+Suppose that an arm's mean is m, and that no reward is below `low`. Staking a share u of one's
+capital on each reward R multiplies it by ``1 − u + u·(R − low) / (m − low)``, which is a fair bet
+(Waudby-Smith and Ramdas, "Estimating means of bounded random variables by betting"). The same holds
+for a bet against an arm, from `high` down, and for an average over stakes.
+
+The product of two arms' capitals is then a martingale in whatever order they are pulled (Kaufmann
+and Koolen, "Mixture martingales revisited"), so it ever reaches 1 / α with chance at most α. An arm
+beats a rival once the bets on it and against the rival reach that level for all means under which
+it would be worse by the tolerance or more.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from banditune.beliefs.checks import check_number, finite_array
+from banditune.beliefs.learner import Learner
+
+# The stakes, from 1e-6 to 0.95. Any weights are valid; these favour gaps that take from tens to
+# tens of thousands of pulls to see.
+_LOGITS = np.arange(-14, 3.1, 0.5)
+STAKES = expit(_LOGITS)
+WEIGHTS = 1 / (1 + ((_LOGITS + 2) / 3) ** 2)
+WEIGHTS /= WEIGHTS.sum()
+# The share of α that is held back for arms added later.
+LATE_SHARE = 0.2
+# Unknown bounds are put this many ranges, divided by the arm's rewards, beyond the range seen.
+# Even arms that look far apart and steady then need about 30 rewards each.
+MARGIN = 100
+# The range seen is taken to reach at least this many standard deviations from each arm's mean.
+MIN_DEVIATIONS = 3
+
+
+class StoppingRule:
+    """Compares the arms of a belief. `binary` says whether every reward told was 0 or 1."""
+
+    def __init__(
+        self, belief: Learner, arms: Sequence[Hashable], binary: bool, tolerance: float, bounds: Any
+    ) -> None:
+        check_number("tolerance", tolerance, at_least=0)
+        self._tolerance = tolerance
+        self._n, self._mean, scatter = n, mean, _ = belief.sample(arms)
+        self._sd = sd = scatter / np.sqrt(np.maximum(n, 1))
+        low, high = belief.reward_range
+        self._margin = 0.0
+        if bounds is not None:
+            told = [*mean[n > 0], *([low, high] if belief.n_rewards else [])]
+            low, high = _checked_bounds(bounds, told)
+        elif belief.bounds or (binary and scatter.any()):
+            low, high = belief.bounds or (0, 1)
+        else:
+            reach = MIN_DEVIATIONS * sd
+            low = (mean - reach).min(where=n > 0, initial=low)
+            high = (mean + reach).max(where=n > 0, initial=high)
+            # While all rewards are equal, nothing says how far a rare one might lie from them.
+            width = (
+                max(high - low, tolerance) if high > low else max(abs(low) or 1, MARGIN * tolerance)
+            )
+            self._margin = MARGIN * width
+        self._low, self._high = low, high
+
+    def winner(self, active: NDArray[np.intp], n_first: int, alpha: float) -> int | None:
+        """Return the position of an active arm that beats all the others, if there is one."""
+        check_number("alpha", alpha, above=0)
+        if alpha >= 1:
+            raise ValueError(f"alpha is a chance of error and must be below 1, got {alpha!r}.")
+        if len(active) > 1 and not self._n[active].all():
+            return None
+        ranked = active[(-self._mean[active]).argsort(kind="stable")].tolist()
+        for arm in ranked:
+            if self._mean[arm] + self._tolerance < self._mean[ranked[0]]:
+                break
+            if all(
+                self._beats(
+                    arm, rival, -math.log(alpha) - math.log(_share(max(arm, rival), n_first))
+                )
+                for rival in ranked
+                if rival != arm
+            ):
+                return arm
+        return None
+
+    def _beats(self, arm: int, rival: int, level: float) -> bool:
+        """Whether the log of the capital reaches `level` for all means that favour the rival."""
+        low = self._low - self._margin / self._n[arm]
+        high = self._high + self._margin / self._n[rival]
+        # Means that favour the rival lie at most this far from their two bounds, together.
+        room = high - low - self._tolerance
+        if room <= 0:
+            return True
+        backed = _Bet(self._n[arm], (self._mean[arm] - low) / room, self._sd[arm] / room)
+        opposed = _Bet(self._n[rival], (high - self._mean[rival]) / room, self._sd[rival] / room)
+
+        def log_capital(split: float) -> float:
+            return backed.log_capital(split) + opposed.log_capital(1 - split)
+
+        # Most calls end at this guess, where each mean gives way in proportion to its variance.
+        variance = backed.variance + opposed.variance
+        give = backed.variance / variance if variance else 0.5
+        guess = backed.distance - give * (backed.distance + opposed.distance - 1)
+        if 0 < guess < 1 and log_capital(guess) < level:
+            return False
+        from scipy.optimize import minimize_scalar
+
+        # The function is convex, so the minimum found is the only one.
+        least = minimize_scalar(log_capital, bounds=(0, 1), options={"xatol": 1e-12})
+        return bool(least.fun >= level)
+
+
+class _Bet:
+    """Bets that an arm's mean lies far from a bound; its `n` rewards average `distance` from it.
+
+    Of all rewards with this mean and variance, the least capital is won by those that take two
+    values, one of them the bound. That capital is used, which is exact for rewards of 0 and 1.
+    """
+
+    def __init__(self, n: float, distance: float, sd: float) -> None:
+        self.distance, self.variance = distance, sd**2 / n
+        self._prize = distance + sd**2 / distance if distance > 0 else 0.0
+        self._wins = n * distance / self._prize if distance > 0 else 0.0
+        self._lost = np.log(WEIGHTS) + (n - self._wins) * np.log1p(-STAKES)
+
+    def log_capital(self, distance: float) -> float:
+        """Return the log of the capital won, at the odds that are fair for a true `distance`."""
+        won = self._wins * np.log1p(STAKES * (self._prize / distance - 1))
+        return float(np.logaddexp.reduce(self._lost + won))
+
+
+def _share(later: int, n_first: int) -> float:
+    """Return a pair's share of α, by the position of its later arm. All pairs' shares sum to 1."""
+    if later < n_first:
+        return (1 - LATE_SHARE) / math.comb(n_first, 2)
+    return LATE_SHARE * n_first / (later * (later + 1)) / later
+
+
+def _checked_bounds(bounds: Any, told: list[float]) -> list[float]:
+    ends = finite_array("bounds", bounds)
+    if ends.shape != (2,) or ends[0] >= ends[1]:
+        raise ValueError(f"bounds must be the lowest and the highest reward, got {bounds!r}.")
+    if told and not ends[0] <= min(told) <= max(told) <= ends[1]:
+        raise ValueError(
+            f"bounds must hold every reward, but are {bounds!r}, and the rewards reach from "
+            f"{min(told):g} to {max(told):g}."
+        )
+    return ends.tolist()
