@@ -117,7 +117,7 @@ class Linear(Wary):
         self._context_sum += n**0.5 * x[0]
         # In units of the root, the belief so far is a ridge of 1 on the change of the weights.
         problem = np.column_stack([x @ root, rows[:, -1] - x @ self._weights[arm]])
-        r = np.linalg.qr(np.vstack([problem, np.eye(len(root), len(root) + 1)]), mode="r")
+        r: Any = np.linalg.qr(np.vstack([problem, np.eye(len(root), len(root) + 1)]), mode="r")
         self._root[arm] = root @ np.linalg.inv(r[:-1, :-1])
         self._weights[arm] += self._root[arm] @ r[:-1, -1]
         self._errors[arm] = np.hypot(self._errors[arm], r[-1, -1])
