@@ -66,8 +66,9 @@ def _plot_search(
 ) -> "Axes":
     board = Leaderboard(standings, tolerance, top, per_family=False)
     ax = row_axes(ax, len(board["arm"]))
-    best, verdicts = board["score"][0], ["winner", *board["verdict"][1:]]
-    middle, low, high = (best + np.array(board[key]) for key in ("difference", "low", "high"))
+    best, verdicts = standings.mean[board["arm"][0]], ["winner", *board["verdict"][1:]]
+    gaps = standings.sign * np.array([board[key] for key in ("difference", "low", "high")])
+    middle, (low, high) = best + gaps[0], best + np.sort(gaps[1:], axis=0)
     band = best + np.array([-board.tolerance, board.tolerance])
     nearest = np.array([*low[1:2], *high[1:2]])
     floor = lowest_shown(middle, np.append(band, nearest[np.isfinite(nearest)]))
@@ -85,7 +86,10 @@ def _plot_search(
     label_rows(
         ax,
         [_numbered(standings, arm) for arm in board["arm"]],
-        [f"{v}, {counted(n, 'fold')}" for v, n in zip(verdicts, board["n_folds"], strict=True)],
+        [
+            f"{verdict}, {counted(n, standings.source.fold)}"
+            for verdict, n in zip(verdicts, board["n_folds"], strict=True)
+        ],
     )
     ax.set_xlabel(metric_label(standings), parse_math=False)
     shown = _share(len(verdicts), len(standings.ranked))

@@ -48,7 +48,7 @@ def test_no_module_imports_from_a_later_layer():
         ("banditune.bandit", ["sklearn"]),
         ("banditune.scheduling.planner", ["sklearn"]),
         (
-            "banditune.search",
+            "banditune.search, banditune.plots",
             ["optuna", "lightgbm", "xgboost", "catboost", "matplotlib", "banditune.automl.tables"],
         ),
     ],

@@ -38,7 +38,7 @@ def test_reports_show_the_users_own_numbers_and_words():
     assert study.best_trial.intermediate_values[5] == pytest.approx(1.1)
 
 
-@pytest.mark.parametrize("name", ["race", "progress", "parameters", "allocation"])
+@pytest.mark.parametrize("name", ["race", "progress", "parameters", "beliefs", "allocation"])
 def test_plots_draw_the_loss(name):
     ax = getattr(plots, f"plot_{name}")(Minimised(), Figure().subplots())
     assert "loss (lower is better)" in ax.get_xlabel() + ax.get_ylabel() + ax.get_title()

@@ -60,10 +60,11 @@ def test_the_leaderboard_and_the_study_show_every_arm(stored):
     assert board["params"][0] == search.best_params_
     assert len(board["params"]) == np.count_nonzero(search.cv_results_["n_folds"])
     assert search.best_name_ in str(board)
+    assert f"Winner: {search.best_name_}" in search._repr_html_()
     assert [trial.params for trial in study.trials] == stored["trials"]
     assert study.best_value == search.best_score_
 
 
-@pytest.mark.parametrize("plot", ["plot_race", "plot_progress", "plot_allocation", "plot_beliefs"])
+@pytest.mark.parametrize("plot", ["race", "progress", "allocation", "beliefs", "parameters"])
 def test_plots_are_drawn(stored, plot):
-    assert getattr(plots, plot)(stored["plain"][0], ax=Figure().subplots()).has_data()
+    assert getattr(plots, f"plot_{plot}")(stored["plain"][0], ax=Figure().subplots()).has_data()
