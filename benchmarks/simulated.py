@@ -63,13 +63,14 @@ class Random:
 def simulate(job, regions, order=range(N_FOLDS), policy="thompson", seed=0, size=1, **options):
     """Run the search's own scheduler, and return its ledger, its workers and why it stopped.
 
-    `options` are the budget's caps, and any of the scheduler's settings.
+    `options` are the budget's caps, the `starts`, and any of the scheduler's settings.
     """
     names = options.keys() & {"arms", "fits", "seconds", "repeatable"}
     caps = {name: options.pop(name) for name in names}
+    starts = options.pop("starts", ())
     ledger, workers = Ledger(regions, order), SimulatedWorkers(job, size)
     budget = Budget(ledger, workers.now, size, Settings(**options), **caps)
-    return ledger, workers, Loop(Planner(budget, as_policy(policy), seed), workers).run()
+    return ledger, workers, Loop(Planner(budget, as_policy(policy), seed, starts), workers).run()
 
 
 @dataclass

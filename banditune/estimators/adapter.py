@@ -40,6 +40,8 @@ class Adapter:
 
     # The default `space`. A pair is a range on a log scale, unless "linear" follows it.
     ranges: Mapping[str, Any] = {}
+    # What a parameter that is unset, or None, stands for.
+    defaults: Mapping[str, Any] = {}
     # The power of each parameter that a fit's time follows.
     cost_powers: Mapping[str, float] = {}
     # Whether the score peaks at some size, which falls as `learning_rate` rises.

@@ -1,7 +1,7 @@
 """Finds a search's journal, and what of it the search may take up."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -58,6 +58,7 @@ def resume(
     strict: bool,
     fit_timeout: float | None,
     time_budget: float | None,
+    known: Sequence[Record] = (),
 ) -> Iterator[Resumed]:
     """Open the search's journal, or a new one if no saved scores hold, and keep it locked.
 
@@ -71,6 +72,8 @@ def resume(
         All else that decisions depend on, such as the caps and the policy.
     strict : bool
         Whether failures are to be raised.
+    known : list of Record
+        Fits that are known to hold, and so need not be run again to check a journal.
     """
     hasher = Hasher()
     key = hasher.key(*objective.identity())
@@ -80,14 +83,15 @@ def resume(
             journal: Journal = journals[0] if journals else new
         else:
             with closing(hire(objective.afresh())) as workers:
-                run = partial(_rerun, workers, fit_timeout or time_budget)
+                scores = {record.pull.fit: record.outcome.scores[-1] for record in known}
+                run = partial(_rerun, workers, fit_timeout or time_budget, scores)
                 journal = find_valid(journals, now, _suspects(objective), run) or new
         with journal:
             first_seed = journal.begin(seed, now)
             seed = seed if seed_is_chosen else first_seed
             # Code that never gave a score may have been mended in a way that nothing shows.
             retry = strict or (now is not None and all(map(_errors, journal.records)))
-            records = _still_valid(journal.records, fit_timeout or math.inf, retry=retry)
+            records = still_valid(journal.records, fit_timeout or math.inf, retry=retry)
             # Decisions that saw a failure cannot be retraced without it.
             left_out = len(journal.records) - len(records)
             plan = fingerprint(rules, seed, _own_source(), left_out)[:12]
@@ -102,7 +106,11 @@ def _suspects(objective: Objective) -> set[int]:
     return {index for index, hasher in enumerate(hashers) if may_change(hasher)}
 
 
-def _rerun(workers: Workers, limit: float | None, pull: Pull) -> Score | None:
+def _rerun(
+    workers: Workers, limit: float | None, known: dict[Any, Score], pull: Pull
+) -> Score | None:
+    if pull.fit in known:
+        return known[pull.fit]
     workers.submit(0, pull, limit)
     if not (ended := workers.collect(limit and limit + START_SECONDS)):
         workers.cancel(0)
@@ -123,7 +131,7 @@ def _errors(record: Record) -> list[str]:
     return [score.error for score in record.outcome.scores if score.error is not None]
 
 
-def _still_valid(records: list[Record], fit_timeout: float, *, retry: bool) -> list[Record]:
+def still_valid(records: list[Record], fit_timeout: float, *, retry: bool) -> list[Record]:
     """Leave out the failures that were tried again or now have more time; if `retry`, all."""
     latest = {record.pull: record for record in records}
 

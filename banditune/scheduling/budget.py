@@ -18,7 +18,7 @@ OVERHEAD_SECONDS = 0.003
 
 @dataclass
 class Budget:
-    """Caps on arms, fits and seconds, each infinite if not set.
+    """Caps on arms, fits and seconds, and the `patience` in new arms; each infinite if not set.
 
     `reserve` of the fits are kept back, for finishing an arm that the user picks afterwards.
     A `repeatable` search must not depend on the workers: it neither weighs seconds, nor uses
@@ -37,6 +37,9 @@ class Budget:
     seconds: float = math.inf
     reserve: int = 0
     repeatable: bool = True
+    patience: float = math.inf
+    # The curves that were begun in another space, which try no patience.
+    excused: int = 0
 
     def __post_init__(self) -> None:
         self.reserve = int(min(self.reserve, self.fits - self.ledger.n_folds))
@@ -44,8 +47,8 @@ class Budget:
 
     @property
     def has_cap(self) -> bool:
-        """Whether the user has set any of the three."""
-        return min(self.arms, self.fits, self.seconds) < math.inf
+        """Whether the user has set any of the four."""
+        return min(self.arms, self.fits, self.seconds, self.patience) < math.inf
 
     @property
     def is_timed(self) -> bool:
@@ -68,8 +71,8 @@ class Budget:
         ledger, settings = self.ledger, self.settings
         if self.is_timed:
             return False
-        window = self.most_fits * settings.window_share
-        wave = self.most_arms * settings.wave_share
+        window = min(self.most_fits, self.patience * ledger.n_folds) * settings.window_share
+        wave = min(self.most_arms, self.patience) * settings.wave_share
         if self.is_roomy and not self.repeatable:
             # Later folds cost only idle time here, so they hold back no new arm.
             new = len(set(ledger.curve.values[ledger.awaited].tolist())) if exploring else 0
@@ -106,7 +109,16 @@ class Budget:
         most_failures = self.settings.max_failures + len(ledger.regions)
         if not ledger.finished and ledger.failed.values.sum() >= most_failures:
             return False
-        return len(ledger.points) < self.arms and self.fits_left >= ledger.n_folds
+        has_room = len(ledger.points) < self.arms and self.fits_left >= ledger.n_folds
+        return has_room and not self.is_stalled
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether patience has run out. Arms in flight count, and may yet restore it."""
+        ledger = self.ledger
+        if len(ledger.curves) - self.excused < self.patience or ledger.failed.values.all():
+            return False
+        return ledger.curves_since_gain() >= self.patience
 
     @property
     def dearest_new_arm(self) -> float:

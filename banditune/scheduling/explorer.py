@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from banditune.scheduling.budget import Budget
 from banditune.scheduling.choices import Chooser
 from banditune.scheduling.drafts import Drafts, fidelities_for
 from banditune.scheduling.proposals import Proposer
-from banditune.scheduling.records import Pull
+from banditune.scheduling.records import Pull, Start
 
 
 class Explorer:
@@ -22,7 +23,9 @@ class Explorer:
         Whether some branch was given up for lack of time.
     """
 
-    def __init__(self, budget: Budget, branches: list[int], *, exhaustive: bool) -> None:
+    def __init__(
+        self, budget: Budget, branches: list[int], starts: Sequence[Start], *, exhaustive: bool
+    ) -> None:
         self._budget, self._ledger, self._branches = budget, budget.ledger, branches
         self._unopened = deque(branches)
         self._sizes = np.array([region.size for region in self._ledger.regions])
@@ -31,6 +34,10 @@ class Explorer:
         # A fit on a sample prices one branch against the others, but counts like any other fit.
         only_timed = budget.is_timed and min(budget.fits, budget.arms) == math.inf
         self._sampled = only_timed and len(branches) > 1
+        # Where families are priced first, one that is as configured waits for its family's turn.
+        waiting = [s for s in starts if self._sampled and not s.is_asked_for]
+        self._waiting = {start.branch: start for start in waiting}
+        self._starts = deque(start for start in starts if start not in waiting)
         self.forget()
 
     def forget(self) -> None:
@@ -48,12 +55,53 @@ class Explorer:
             self._fertile &= tried < self._sizes
         return bool(self._fertile.any())
 
+    @property
+    def has_starts(self) -> bool:
+        """Whether `start` may have more to give."""
+        return bool(self._starts)
+
+    def start(self, *, may_add: bool) -> Pull | None:
+        """Return the first pull of the next untried start; if not `may_add`, of a listed one."""
+        ledger = self._ledger
+        while self._starts and (may_add or self._starts[0].branch not in self._branches):
+            start = self._starts.popleft()
+            if not ledger.is_tried(start.branch, start.point):
+                return self._pull_of(start)
+        return None
+
+    def _pull_of(self, start: Start) -> Pull | None:
+        ledger, branch, point = self._ledger, start.branch, start.point
+        if branch not in self._branches:
+            arm = ledger.arm(branch, point)
+            return ledger.next_pull(arm, ledger.curves[ledger.curve.values[arm]])
+        fold = ledger.first_fold(branch, point)
+        pull = self._proposer(branch).fidelities.pull(
+            point, ledger.order[0] if fold is None else fold
+        )
+        # The arm itself must be scored, so no watch may end its fit early.
+        return Pull.of(branch, pull.points, pull.fold, lazy=True)
+
+    def _new_arm(self, branch: int, rng: np.random.Generator, dearest: float) -> Pull | None:
+        """Return a branch's next proposal, which its constraint allows."""
+        ledger, region = self._ledger, self._ledger.regions[branch]
+        pull = self._proposer(branch).propose(rng, dearest)
+        if pull and pull.rows is None and (start := self._waiting.pop(branch, None)):
+            return pull if ledger.is_tried(branch, start.point) else self._pull_of(start)
+        if not region.is_constrained or (pull and all(map(region.allows, pull.points))):
+            return pull
+        # The proposer's few candidates may all be ruled out, where other arms are not.
+        costs = ledger.cost.values[ledger.branch.values == branch]
+        if pull is None and len(costs) and np.median(costs) > dearest:
+            return None
+        point = next((p for p in region.draws(rng) if not ledger.is_tried(branch, p)), None)
+        return None if point is None else self._pull_of(Start(branch, point))
+
     def opener(self, rng: np.random.Generator) -> Pull | None:
         """Return the first pull of the next branch that has had none."""
         while self._unopened:
             branch = self._unopened.popleft()
             if not (self._ledger.spent_seconds[branch] or self._ledger.in_flight[branch]):
-                return self._proposer(branch).propose(rng, math.inf)
+                return self._new_arm(branch, rng, math.inf)
         return None
 
     def draft_or_refine(self, rng: np.random.Generator) -> Pull | None:
@@ -64,7 +112,8 @@ class Explorer:
         if drafts.is_needless():
             drafts.is_drafting = False
             return None
-        if not drafts.is_due() and (pull := proposer.propose(rng, self._budget.dearest_new_arm)):
+        dearest = self._budget.dearest_new_arm
+        if not drafts.is_due() and (pull := self._new_arm(self._branches[0], rng, dearest)):
             return replace(pull, reason="draft")
         return drafts.refine()
 
@@ -82,7 +131,7 @@ class Explorer:
         while len(branches := np.flatnonzero(able)):
             branch = chooser.family(branches, forecasts[branches], rng)
             within = forecasts[branch] <= dearest
-            if within and (pull := self._proposer(branch).propose(rng, dearest)):
+            if within and (pull := self._new_arm(branch, rng, dearest)):
                 return pull
             able[branch] = self._fertile[branch] = False
             self.priced_out |= self._budget.is_timed
@@ -91,10 +140,12 @@ class Explorer:
     def last_resort(self, rng: np.random.Generator) -> Pull | None:
         """Return a full pull of any untried arm, however slow it promises to be."""
         if fresh := [self._proposer(branch) for branch in self._without_arms()]:
-            return min(fresh, key=lambda proposer: proposer.fidelities.forecast()).start()
+            pull = min(fresh, key=lambda proposer: proposer.fidelities.forecast()).start()
+            is_allowed = all(map(self._ledger.regions[pull.branch].allows, pull.points))
+            return pull if is_allowed else self._new_arm(pull.branch, rng, math.inf)
         varied = [branch for branch in self._branches if self._sizes[branch] > 1]
         by_cost = sorted(varied, key=self._ledger.spent_seconds.__getitem__)
-        return next(filter(None, (self._proposer(b).propose(rng, math.inf) for b in by_cost)), None)
+        return next(filter(None, (self._new_arm(b, rng, math.inf) for b in by_cost)), None)
 
     def _without_arms(self) -> list[int]:
         begun = np.bincount(self._ledger.branch.values[self._ledger.tried], None, len(self._sizes))

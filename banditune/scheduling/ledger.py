@@ -16,6 +16,12 @@ from banditune.space.region import Region
 MAX_GROUPS = 16
 
 
+def since_gain(scores: NDArray[np.float64], noise: float) -> int:
+    """Count the scores after the last that beat all before it by more than `noise`."""
+    gains = np.flatnonzero(scores[1:] > np.maximum.accumulate(scores)[:-1] + noise)
+    return max(len(scores) - 1, 0) - (gains[-1] + 1 if len(gains) else 0)
+
+
 class Ledger:
     """Arms, the pulls ordered for them, and their scores.
 
@@ -99,9 +105,16 @@ class Ledger:
         return (self.claimed.values > 0) & (self.played.values == 0) & ~self.failed.values
 
     def is_tried(self, branch: int, point: Point) -> bool:
-        """Return `tried` for one point, which need not be an arm yet."""
-        arm = self._arms.get((branch, point))
-        return arm is not None and bool(self.claimed.values[arm] or self.cost.values[arm])
+        """Return `tried` for a point that need not be an arm yet. One ruled out counts as tried."""
+        if (arm := self._arms.get((branch, point))) is None:
+            return not self.regions[branch].allows(point)
+        return bool(self.claimed.values[arm] or self.cost.values[arm])
+
+    def curves_since_gain(self) -> int:
+        """Count the curves begun since the last that beat all before it by more than the noise."""
+        best = np.full(len(self.points), -np.inf)
+        np.maximum.at(best, self.curve.values, self.belief.mean)
+        return since_gain(best[list(self._starts)], self.belief.noise)
 
     def first_fold(self, branch: int, point: Point) -> int | None:
         """Return the fold on which a point's curve began, if it has."""

@@ -46,6 +46,8 @@ class Loop:
         Each gets every fit's record as it arrives.
     on_wait : list of callable
         Each is called at least every `TICK` seconds while other processes are fitting.
+    entered : list of Record
+        The records in the ledger, in order. The first `n_carried` came from a warm start.
     overrun : float
         How long after the deadline the first arm was finished.
     """
@@ -68,7 +70,8 @@ class Loop:
         self.on_pull: list[Callable[[dict[str, Any]], Any]] = []
         self.on_record: list[Callable[[Record], Any]] = []
         self.on_wait: list[Callable[[], Any]] = []
-        self.overrun = 0.0
+        self.entered: list[Record] = []
+        self.overrun, self.n_carried = 0.0, 0
         self._open: deque[_Order] = deque()
         self._queued: deque[_Order] = deque()
         self._running: dict[int, tuple[_Order, bool]] = {}
@@ -76,8 +79,15 @@ class Loop:
         self._arrived: dict[Pull, tuple[Record, bool]] = {}
         # The pulls that were run ahead and have not been asked for.
         self._unasked: set[Pull] = set()
-        self._tickets = self._entered = self._jobs = 0
+        self._tickets = self._jobs = 0
         self._stopped = False
+
+    def take_up(self, records: Sequence[Record]) -> None:
+        """Enter records as they are, before the search begins."""
+        for record in records:
+            self._arrived[record.pull] = record, False
+            self._order(record.pull)
+            self._enter(self._open[0])
 
     def resume(self, records: Sequence[Record]) -> None:
         """Take up the records of earlier runs, so that none of their fits is repeated.
@@ -91,10 +101,7 @@ class Loop:
                 (n for n, r in enumerate(reversed(records)) if r.plan != self._plan), len(records)
             )
         foreign, mine = records[: len(records) - own], records[len(records) - own :]
-        for record in foreign:
-            self._arrived[record.pull] = record, False
-            self._order(record.pull)
-            self._enter(self._open[0])
+        self.take_up(foreign)
         self._arrived = {record.pull: (record, False) for record in mine}
         by_ticket = {record.ticket: record for record in mine}
         gap = self._tickets
@@ -102,7 +109,7 @@ class Loop:
             gap += 1
         while self._tickets < gap // CHECKPOINT * CHECKPOINT:
             record = by_ticket[self._tickets]
-            while self._entered < record.seen:
+            while len(self.entered) < record.seen:
                 self._enter(self._open[0])
             self._order(record.pull)
 
@@ -159,7 +166,7 @@ class Loop:
                     self._order(pull)
             else:
                 self._unasked.add(pull)
-                self._queued.append(_Order(pull, OFF_PLAN, self._entered))
+                self._queued.append(_Order(pull, OFF_PLAN, len(self.entered)))
 
     def _wind_down(self) -> None:
         """Let the fits that were run ahead in vain end, if that is quicker than new workers."""
@@ -174,7 +181,7 @@ class Loop:
         return sorted(ready, key=lambda order: self._arrived[order.pull][0].elapsed)[:1]
 
     def _order(self, pull: Pull, *, on_plan: bool = True) -> None:
-        order = _Order(pull, self._tickets if on_plan else OFF_PLAN, self._entered)
+        order = _Order(pull, self._tickets if on_plan else OFF_PLAN, len(self.entered))
         self._ledger.open(pull)
         self._open.append(order)
         jobs = [job for job in self._unasked_jobs() if self._running[job][0].pull == pull]
@@ -236,7 +243,7 @@ class Loop:
     def _enter(self, order: _Order) -> None:
         record, is_news = self._arrived.pop(order.pull)
         self._open.remove(order)
-        self._entered += 1
+        self.entered.append(record)
         history = self._ledger.history
         start, had_winner = len(history), bool(self._ledger.finished)
         rewards = self._ledger.close(order.pull, record.outcome, record.elapsed)

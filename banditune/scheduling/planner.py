@@ -1,6 +1,7 @@
 """Chooses the next pull, by the first of a short list of rules that applies."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -11,10 +12,10 @@ from banditune.scheduling.budget import Budget
 from banditune.scheduling.choices import Chooser
 from banditune.scheduling.explorer import Explorer
 from banditune.scheduling.race import Race
-from banditune.scheduling.records import Pull
+from banditune.scheduling.records import Pull, Start
 
 # The rules, in order. Each is a method below, and its name is the reason that a pull is given.
-RULES = ("sweep", "wait", "refine", "finish", "open", "climb", "race", "propose", "settle")
+RULES = ("start", "sweep", "wait", "refine", "finish", "open", "climb", "race", "propose", "settle")
 # Every so many decisions the planner starts afresh from the ledger and a new seed, so that a
 # resumed search need only think again from the last such point.
 CHECKPOINT = 256
@@ -27,7 +28,9 @@ AHEAD = "ahead"
 class Planner:
     """Takes every decision of a search, from the ledger, the budget and a seed alone."""
 
-    def __init__(self, budget: Budget, policy: Policy, seed: int) -> None:
+    def __init__(
+        self, budget: Budget, policy: Policy, seed: int, starts: Sequence[Start] = ()
+    ) -> None:
         self._ledger = ledger = budget.ledger
         self._settings, self._seed = budget.settings, seed
         self.exhaustive = getattr(policy, "exhaustive", False)
@@ -35,15 +38,17 @@ class Planner:
         for branch in listed:
             ledger.enlist(branch)
         self._n_listed = len(ledger.points)
+        self._default_fits = 0
         if not unlisted:
             budget = replace(budget, reserve=0)
         elif not budget.has_cap:
             per_arm = ledger.n_folds if self.exhaustive else min(ledger.n_folds, 2)
             fits = max(self._settings.default_fits, 10 * ledger.n_folds) + per_arm * self._n_listed
-            budget = replace(budget, fits=fits + budget.reserve)
+            self._default_fits = fits + budget.reserve
+            budget = replace(budget, fits=self._default_fits)
         self.budget = budget
         self._chooser = Chooser(budget, policy)
-        self._explorer = Explorer(budget, unlisted, exhaustive=self.exhaustive)
+        self._explorer = Explorer(budget, unlisted, starts, exhaustive=self.exhaustive)
         self._rules = [name for name in RULES if name not in self._settings.without]
         self._cursor = self._setbacks = 0
         self.restart(0)
@@ -51,16 +56,23 @@ class Planner:
     def _divide(self, budget: Budget) -> tuple[list[int], list[int]]:
         """Split the branches into those whose every arm gets a pull, and the others."""
         regions, n_folds, settings = self._ledger.regions, self._ledger.n_folds, self._settings
-        branches = list(range(len(regions)))
+        branches = [b for b, r in enumerate(regions) if not r.is_empty]
         if budget.has_cap:
             total = sum(region.size for region in regions)
             covered = total <= min(budget.arms, budget.fits / n_folds, settings.max_listed)
+            covered &= budget.patience == math.inf
             everything = covered and (self.exhaustive or not budget.is_timed)
             return (branches, []) if everything else ([], branches)
         finite = [r.is_grid or r.size * n_folds <= settings.default_fits for r in regions]
         if sum(region.size for region in compress(regions, finite)) > settings.max_listed:
             finite = [region.size == 1 for region in regions]
         return [b for b in branches if finite[b]], [b for b in branches if not finite[b]]
+
+    def renew(self) -> None:
+        """In a changed space, begin the patience and the default budget anew."""
+        self.budget.excused = len(self._ledger.curves)
+        if self._default_fits:
+            self.budget.fits = self._ledger.n_fits + self._default_fits
 
     def restart(self, ticket: int) -> None:
         """Forget all that cannot be read from the ledger."""
@@ -79,6 +91,15 @@ class Planner:
             if pull := getattr(self, f"_{name}")():
                 return None if pull is WAIT else replace(pull, reason=pull.reason or name)
         return None if self._ledger.n_in_flight else self.rescue()
+
+    def _start(self) -> Pull | None:
+        """Try the user's own settings first, while there is room to finish the best so far."""
+        ledger = self._ledger
+        if not self._explorer.has_starts or ledger.n_in_flight >= self.budget.MOST_IN_FLIGHT:
+            return None
+        leader = self._now.leader
+        has_room = leader is None or not self.budget.is_urgent(leader)
+        return self._explorer.start(may_add=self._explores and has_room)
 
     def _sweep(self) -> Pull | None:
         """Give each listed arm its first fold; or, for an exhaustive policy, each arm all."""
@@ -218,6 +239,8 @@ class Planner:
                 return "settled"
             if len(ledger.points) >= budget.arms:
                 return "n_iter"
+            if budget.is_stalled:
+                return "patience"
         return "max_fits" if budget.fits_left < ledger.n_folds else "time_budget"
 
     @property

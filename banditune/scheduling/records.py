@@ -1,13 +1,22 @@
 """The plain values that pass between the scheduler, the workers and the journal."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from banditune.space.dimensions import Point
 
 # The axis of a fidelity that counts training rows, which are no parameter of an arm.
 ROWS = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    """An arm to try first: one that the user asked for, or an estimator as it was configured."""
+
+    branch: int
+    point: Point
+    is_asked_for: bool = field(default=True, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +112,11 @@ class Pull:
         return int(self.fidelity.levels[-1]) if self.fidelity and on_sample else None
 
     @property
+    def fit(self) -> tuple[int, Point, int, int | None]:
+        """What is trained, whichever lower levels are scored."""
+        return self.branch, self.point, self.fold, self.rows
+
+    @property
     def lazy(self) -> bool:
         """Whether the first `points` may be left unscored."""
         return self.fidelity is not None and self.fidelity.lazy
@@ -184,3 +198,24 @@ class Record:
     elapsed: float
     seen: int = 0
     plan: str = ""
+
+    def moved(self, place: Callable[[Point], tuple[int, Point] | None]) -> list["Record"]:
+        """Return the scores of the points to which `place` gives a new branch and point.
+
+        There is a record for each such branch. None of them belongs to a plan.
+        """
+        pull, outcome = self.pull, self.outcome
+        reached = pull.points[: -outcome.unreached or None]
+        scored: dict[int, dict[Point, Score]] = {}
+        for point, score in zip(reached[-len(outcome.scores) :], outcome.scores, strict=False):
+            if found := place(point):
+                scored.setdefault(found[0], {})[found[1]] = score
+        return [
+            Record(
+                self.ticket,
+                replace(Pull.of(branch, list(scores), pull.fold, pull.rows), reason=pull.reason),
+                Outcome(tuple(scores.values()), outcome.seconds),
+                self.elapsed,
+            )
+            for branch, scores in scored.items()
+        ]

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cache, partial
 from typing import Any
 
 from banditune.estimators.adapter import WEIGHTS
+from banditune.objectives.cv.folds import Folds
 from banditune.scheduling.loop import Loop
 
 try:
@@ -42,7 +44,7 @@ class Tasks:
             self._root.call_on_fit_task_begin(**self._data)
 
     @contextmanager
-    def searching(self, loop: Loop) -> Iterator[None]:
+    def searching(self, loop: Loop, folds: Folds) -> Iterator[None]:
         """Report the search, and each fit that the loop enters meanwhile."""
         if self._root is None:
             yield
@@ -58,8 +60,13 @@ class Tasks:
                 return False
             reported = row["fit"]
             fit = task.subcontext("candidate-split-evaluation")
-            fit.call_on_fit_task_begin(estimator=self._search)
-            return bool(fit.call_on_fit_task_end(estimator=self._search))
+            train = folds.splits[row["fold"]][0]
+            # The rows are copied only if some callback asks for them.
+            X, y = (cache(partial(take, train)) for take in (folds.take, folds.target))
+            metadata = self._data["metadata"] and folds.select(self._data["metadata"], train)
+            data = self._data | {"X": X, "y": y, "metadata": metadata}
+            fit.call_on_fit_task_begin(**data)
+            return bool(fit.call_on_fit_task_end(**data))
 
         task.call_on_fit_task_begin(**self._data)
         loop.on_pull.append(report)

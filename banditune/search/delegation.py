@@ -5,14 +5,16 @@ from copy import deepcopy
 from typing import Any
 
 from sklearn import get_config
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import MetaEstimatorMixin
 from sklearn.metrics import check_scoring
+from sklearn.model_selection import GridSearchCV
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from banditune.objectives.cv.problem import build_router
+from banditune.search.spellings import Parameters
 from banditune.space.families import list_families, representative
 
 
@@ -44,10 +46,9 @@ def _attribute(name: str) -> Any:
     return property(read, doc=f"The ``{name}`` of `best_estimator_`.")
 
 
-class Delegating(MetaEstimatorMixin, BaseEstimator):
+class Delegating(MetaEstimatorMixin, Parameters):
     """The half of a search that scikit-learn sees as an ordinary estimator."""
 
-    estimators: Any
     scoring: Any
     cv: Any
     refit: Any
@@ -87,6 +88,10 @@ class Delegating(MetaEstimatorMixin, BaseEstimator):
     def get_metadata_routing(self) -> MetadataRouter:
         """Return the router that takes metadata to the splitter, the families and the scorer."""
         return build_router(type(self).__name__, self._families(), self.scoring, self.cv)
+
+    def _sk_visual_block_(self) -> Any:
+        # The diagram shows the winner, or before a fit the estimator, as scikit-learn's does.
+        return GridSearchCV._sk_visual_block_(self)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._has_winner() if self.refit else hasattr(self, "best_index_")

@@ -1,6 +1,7 @@
 """`BanditSearchCV`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from numbers import Integral
 from os import PathLike
@@ -11,6 +12,7 @@ import numpy as np
 
 from banditune.estimators import auto_space
 from banditune.objectives.cv.evaluation import CrossValidation
+from banditune.objectives.cv.labels import ScorerCheck
 from banditune.objectives.cv.problem import Problem, fit_model, prepare
 from banditune.objectives.cv.scoring import SINGLE, is_multimetric, named_scorers, steering_metric
 from banditune.policies import Policy, as_policy
@@ -30,6 +32,7 @@ from banditune.search.options import Options
 from banditune.search.predictions import KeepsPredictions
 from banditune.search.results import Table
 from banditune.search.session import open_session
+from banditune.search.warm import Memory
 from banditune.space.families import read_branches
 from banditune.support.warning import warn
 
@@ -53,6 +56,8 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
     param_distributions : dict, list of dicts or "auto", default=None
         The space of a single estimator. ``"auto"`` gives a built-in space to each estimator that
         has one and brings none of its own.
+    estimator, param_grid
+        scikit-learn's spellings of those two. Nested names take either, as in ``estimator__C``.
     policy : str or Policy, default="thompson"
         Picks the family, a new arm or an old one, and which: ``"thompson"``, ``"ucb"``,
         ``"successive_epsilon_greedy"``, ``"epsilon_greedy"``, ``"greedy"``, ``"softmax"``, or an
@@ -63,6 +68,15 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
         The most fits to spend, the winner's folds included and the refit aside.
     time_budget : float, default=None
         The most seconds to search for; the refit comes on top. Overrun only to finish a first arm.
+    patience : int, default=None
+        No arm is proposed after this many in a row have gained no more than the noise.
+    start_from : dict, list of dicts, fitted search or optuna.Study, default=None
+        Settings to try first; with several families, ``{"name": settings}``. Of a search or a
+        study, these are the best three that lie in the space. Their old scores are not used.
+    constraint : callable, default=None
+        Gets an arm's parameters. If it returns false, the arm is never fitted or listed.
+    warm_start : bool, default=False
+        Whether `fit` keeps the pulls of the last one that still hold. The caps are then totals.
     scoring : str, callable, list or dict, default=None
         As in scikit-learn. Of several metrics, the one that `refit` names steers, else the first.
     cv : int, splitter, iterable or "auto", default=None
@@ -73,6 +87,8 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
         winner's row; if that arm is unfinished, it is finished.
     n_jobs : int, default=None
         The number of workers, as in joblib; ``joblib.parallel_config`` is honoured.
+    pre_dispatch : int or str, default="2*n_jobs"
+        As in scikit-learn, the most fits sent to the workers. None gets more than one at a time.
     random_state : int, RandomState or Generator, default=None
         Seeds the search, not the estimators or the splitter. Without `time_budget` and
         `fit_timeout`, the same seed gives the same result at any `n_jobs`. With no seed and no
@@ -125,7 +141,7 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
         For each family, its ``arms``, ``fits``, ``seconds`` and ``best_score``.
     stop_reason_ : str
         ``"settled"``, ``"exhausted"``, ``"n_iter"``, ``"max_fits"``, ``"time_budget"``,
-        ``"callback"`` or ``"interrupted"``.
+        ``"patience"``, ``"callback"`` or ``"interrupted"``.
 
     Examples
     --------
@@ -139,22 +155,30 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
 
     # A benchmark's subclass may replace these.
     _settings = Settings()
+    _memory = Memory()
     # From scikit-learn 1.10, the callback mixin has a router of its own, which would hide this one.
     get_metadata_routing = Delegating.get_metadata_routing
 
     def __init__(
         self,
-        estimators: Any,
+        estimators: Any = None,
         param_distributions: Any = None,
         *,
+        estimator: Any = None,
+        param_grid: Any = None,
         policy: str | Policy = "thompson",
         n_iter: int | None = None,
         max_fits: int | None = None,
         time_budget: float | None = None,
+        patience: int | None = None,
+        start_from: Any = None,
+        constraint: Callable[[dict[str, Any]], Any] | None = None,
+        warm_start: bool = False,
         scoring: Any = None,
         cv: Any = None,
         refit: bool | str | Callable[[dict[str, Any]], int] = True,
         n_jobs: int | None = None,
+        pre_dispatch: int | str = "2*n_jobs",
         random_state: Any = None,
         error_score: float | str = np.nan,
         return_train_score: bool = False,
@@ -165,16 +189,22 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
         callback: Callable[[dict[str, Any]], Any] | None = None,
         verbose: int = 0,
     ) -> None:
-        self.estimators = estimators
-        self.param_distributions = param_distributions
+        # Setting one spelling as an attribute would replace the other.
+        self.__dict__.update(estimators=estimators, param_distributions=param_distributions)
+        self.__dict__.update(estimator=estimator, param_grid=param_grid)
         self.policy = policy
         self.n_iter = n_iter
         self.max_fits = max_fits
         self.time_budget = time_budget
+        self.patience = patience
+        self.start_from = start_from
+        self.constraint = constraint
+        self.warm_start = warm_start
         self.scoring = scoring
         self.cv = cv
         self.refit = refit
         self.n_jobs = n_jobs
+        self.pre_dispatch = pre_dispatch
         self.random_state = random_state
         self.error_score = error_score
         self.return_train_score = return_train_score
@@ -199,12 +229,9 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
             scorer, and the rest to the estimators' ``fit``; or as routed, if routing is on.
         """
         began = monotonic()
-        given = {field.name: getattr(self, field.name) for field in fields(Options)}
-        given["policy"] = as_policy(self.policy)
-        options = Options(**given)
-        if not (isinstance(self.refit, bool | np.bool_ | str) or callable(self.refit)):
-            raise ValueError(f"refit must be a bool, a metric or a callable, got {self.refit!r}.")
+        options = self._checked_options()
         branches = read_branches(self.estimators, self.param_distributions, auto_space)
+        memory = (self._memory if self.warm_start else Memory()).on(X, y, sorted(params.items()))
         problem = prepare(
             branches,
             X,
@@ -215,20 +242,24 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
             refit=self.refit,
             patience=self.early_stopping_rounds,
             caps=options.caps_for_splits(),
+            drawn=memory.splits_of(self.cv),
         )
         strict, picks = self.error_score == "raise", callable(self.refit)
         objective = CrossValidation(problem, strict=strict, train_scores=self.return_train_score)
         objective = self._prepare_keeping(objective)
+        past = memory.recall(problem, bool(self.return_train_score))
         with (
-            open_session(objective, options, self._settings, began, picks=picks) as loop,
+            open_session(objective, options, self._settings, began, past, picks=picks) as loop,
+            self._remembering(memory, problem, loop),
             self._keeping(objective, loop),
         ):
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
             tasks = Tasks(self, X, y, params, refit=bool(self.refit))
             self.stop_reason_ = "interrupted"
+            loop.on_pull.append(ScorerCheck(problem))
             try:
-                with tasks.searching(loop):
+                with tasks.searching(loop, problem.folds):
                     self.stop_reason_ = loop.run()
             finally:
                 loop.salvage()
@@ -238,11 +269,30 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
                 table = self._let_refit_choose(self.refit, problem, loop, table)
         warn_of_failures(table)
         warn_of_unfinished(loop.budget.ledger, self.stop_reason_)
-        warn_of_budget(self.allocation_, self.stop_reason_, self.time_budget, loop.overrun)
+        warn_of_budget(table.untried(), self.stop_reason_, self.time_budget, loop.overrun)
         if self.refit:
             self._refit(problem, tasks)
         tasks.end()
         return self
+
+    def _checked_options(self) -> Options:
+        self._check_spellings()
+        if not (isinstance(self.refit, bool | np.bool_ | str) or callable(self.refit)):
+            raise ValueError(f"refit must be a bool, a metric or a callable, got {self.refit!r}.")
+        if not isinstance(self.warm_start, bool | np.bool_):
+            raise ValueError(f"warm_start must be a bool, got {self.warm_start!r}.")
+        given = {field.name: getattr(self, field.name) for field in fields(Options)}
+        given["policy"] = as_policy(self.policy)
+        return Options(**given)
+
+    @contextmanager
+    def _remembering(self, memory: Memory, problem: Problem, loop: Loop) -> Iterator[None]:
+        """Keep a fit's pulls however it ends, and even if `warm_start` is only set afterwards."""
+        try:
+            yield
+        finally:
+            memory.note(problem, self.cv, loop.entered[loop.n_carried :], self)
+            self._memory = memory
 
     def _publish(self, problem: Problem, ledger: Ledger) -> Table:
         """Set every result attribute that the ledger can give so far."""

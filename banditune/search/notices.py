@@ -1,7 +1,6 @@
 """What a search tells its user when it ends: why it has no winner, or what went amiss."""
 
 from math import isnan
-from typing import Any
 
 import numpy as np
 from sklearn.exceptions import FitFailedWarning
@@ -50,7 +49,7 @@ def warn_of_failures(table: Table) -> None:
 
 
 def warn_of_budget(
-    allocation: dict[str, dict[str, Any]], stop_reason: str, seconds: float | None, overrun: float
+    untried: list[str], stop_reason: str, seconds: float | None, overrun: float
 ) -> None:
     """Warn if the time budget was overrun, and if a cap left families untried."""
     if overrun > OVERRUN_SECONDS:
@@ -58,7 +57,6 @@ def warn_of_budget(
             f"time_budget={seconds} was overrun by {overrun:.1f} s to finish a first arm. Allow "
             "more time, or use fewer splits or cheaper models."
         )
-    untried = [name for name, spent in allocation.items() if not spent["arms"]]
     if untried and stop_reason != "callback":
         others = f" and {len(untried) - NAMES_SHOWN} more" * (len(untried) > NAMES_SHOWN)
         warn(

@@ -1,7 +1,9 @@
 """The arguments of a search that say how it runs."""
 
 import math
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -35,15 +37,21 @@ class Options:
     journal: str | PathLike[str] | None
     callback: Callable[[dict[str, Any]], Any] | None
     verbose: int
+    start_from: Any = None
+    constraint: Callable[[dict[str, Any]], Any] | None = None
+    patience: int | None = None
+    pre_dispatch: int | str | None = None
 
     def __post_init__(self) -> None:
-        for name in ("n_iter", "max_fits", "early_stopping_rounds"):
+        for name in ("n_iter", "max_fits", "patience", "early_stopping_rounds"):
             self._require(name, "a whole number of at least 1", Integral, lambda value: value >= 1)
         for name in ("time_budget", "fit_timeout"):
             self._require(name, "a positive number of seconds", Real, lambda value: value > 0)
         self._require("n_jobs", "a whole number other than 0", Integral, lambda value: value != 0)
         self._require("journal", "the path of a folder", str | PathLike)
         self._require("callback", "a function of one row", object, callable)
+        self._require("constraint", "a function of an arm's parameters", object, callable)
+        self.most_sent(1)
         if not (isinstance(self.error_score, Real) or self.error_score == "raise"):
             raise ValueError(f"error_score must be 'raise' or a number, got {self.error_score!r}.")
         if not isinstance(self.return_train_score, bool | np.bool_):
@@ -59,6 +67,22 @@ class Options:
             isinstance(value, bool) or not (isinstance(value, kind) and holds(value))
         ):
             raise ValueError(f"{name} must be {wanted}, or None; got {value!r}.")
+
+    def most_sent(self, workers: int) -> int:
+        """Return how many fits this many workers may hold at once, under `pre_dispatch`."""
+        given = self.pre_dispatch
+        if given is None or given == "all":
+            return workers
+        if isinstance(given, Integral) and not isinstance(given, bool) and given >= 1:
+            return min(workers, int(given))
+        # Nothing but arithmetic is evaluated.
+        if isinstance(given, str) and re.fullmatch(r"(n_jobs|[\d\s.+\-*/%()])+", given):
+            with suppress(ArithmeticError, AttributeError, NameError, SyntaxError, TypeError):
+                return min(workers, max(int(eval(given, {"n_jobs": float(workers)})), 1))
+        raise ValueError(
+            "pre_dispatch must be 'all', a whole number of at least 1, or an expression such as "
+            f"'2*n_jobs'; got {given!r}."
+        )
 
     def repeatable(self, cv: Any) -> Any:
         """Return `cv`; with a journal, a copy that splits the same way when the search resumes."""

@@ -59,6 +59,13 @@ class Table:
                 family["best_score"] = float(mean[row])
         return allocation
 
+    def untried(self) -> list[str]:
+        """List the families that have no score, although their constraint allows some arm."""
+        regions, scores = self._ledger.regions, self._scores
+        tried = {branch.family for (branch, _), own in zip(self.points, scores, strict=True) if own}
+        pairs = zip(self._branches, regions, strict=True)
+        return list({b.family: 0 for b, r in pairs if b.family not in tried and not r.is_empty})
+
     def errors(self) -> Counter[tuple[str, str]]:
         """Count the failed fits by family and error."""
         return Counter(

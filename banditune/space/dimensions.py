@@ -9,8 +9,8 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import product
-from numbers import Real
+from itertools import chain, product
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -27,11 +27,38 @@ WIDE_RATIO = 16
 TAIL = 1e-4
 # A discrete distribution is known by this many of its draws.
 N_DRAWS = 10_000
+# Numbers that differ by less than this share are one value, written or worked out in two ways.
+ROUNDING = 1e-9
 
 
 def is_number(value: object) -> bool:
     """Tell a real number from a bool, NaN and anything else."""
     return isinstance(value, Real) and not isinstance(value, bool) and value == value
+
+
+def _kind(value: object) -> type:
+    kinds = (bool | np.bool_, bool), (Integral, int), (Real, float), (str, str)
+    return next((kind for like, kind in kinds if isinstance(value, like)), type(value))
+
+
+def is_same(one: Any, other: Any, *, exact: bool = False) -> bool:
+    """Whether two values set a parameter alike. If `exact`, 1 is not 1.0, which may be a share."""
+    if one is other:
+        return True
+    if _kind(one) is not _kind(other):
+        return not exact and is_number(one) and is_number(other) and bool(one == other)
+    if hasattr(one, "get_params") and not isinstance(one, type):
+        one, other = one.get_params(deep=False), other.get_params(deep=False)
+    if isinstance(one, dict):
+        return one.keys() == other.keys() and is_same(
+            [*one.values()], [other[key] for key in one], exact=exact
+        )
+    if isinstance(one, list | tuple):
+        pairs = zip(one, other, strict=False)
+        return len(one) == len(other) and all(is_same(a, b, exact=exact) for a, b in pairs)
+    if _kind(one) is float:
+        return bool(one == other or (one != one and other != other))
+    return bool(np.array_equal(one, other))
 
 
 class Dimension(ABC):
@@ -67,6 +94,18 @@ class Dimension(ABC):
     def nearest(self, value: Any) -> float | None:
         """Return the code of the value most like the given one, or None if none is like it."""
         return float(self.nearest_codes(np.array([value], float))[0]) if is_number(value) else None
+
+    def code_of(self, value: Any, *, exact: bool = False) -> float | None:
+        """Return the code of this very value, as `is_same` sees it; None if there is none."""
+        if not (is_number(value) and (code := self._code_near(float(value))) is not None):
+            return None
+        found = self.value(code)
+        if exact:
+            return code if is_same(found, value, exact=True) else None
+        return code if math.isclose(found, value, rel_tol=ROUNDING) else None
+
+    def _code_near(self, number: float) -> float | None:
+        return None
 
     def example(self) -> Any:
         """Return the value in the middle."""
@@ -116,6 +155,16 @@ class Choice(Dimension):
             if option is value or (plain and repr(option) == repr(value)):
                 return float(code)
         return None
+
+    def code_of(self, value: Any, *, exact: bool = False) -> float | None:
+        codes: Iterable[int] = range(len(self.values))
+        if is_number(value):
+            codes = np.flatnonzero(np.isclose(self._numbers, float(value), ROUNDING, 0)).tolist()
+        same = (code for code in codes if is_same(self.values[code], value, exact=True))
+        like = (c for c in codes if is_number(value) or is_same(self.values[c], value))
+        # An Optuna study holds an object as its repr.
+        named = (c for c in codes if isinstance(value, str) and repr(self.values[c]) == value)
+        return next(map(float, same if exact else chain(same, like, named)), None)
 
     def codes(self) -> list[float]:
         return [float(code) for code in range(len(self.values))]
@@ -172,6 +221,11 @@ class Range(Dimension):
     def nearest_codes(self, numbers: Floats) -> Floats:
         return self._snap(numbers)
 
+    def _code_near(self, number: float) -> float | None:
+        # An end that is never drawn may still be asked for.
+        number = min(max(number, self.low), self.high)
+        return float(self._snap(np.array([number]))[0]) if self.step else number
+
     def codes(self) -> list[float]:
         steps = np.arange(int(self.size), dtype=float)
         return self._snap(self.low + steps * (self.step or 0)).tolist()
@@ -186,6 +240,11 @@ class Quantiles(Dimension):
 
     def value(self, code: float) -> Any:
         return int(code) if self.integer and code == int(code) else float(code)
+
+    def _code_near(self, number: float) -> float | None:
+        low, high = self.distribution.support()
+        held = self.distribution.pmf(number) > 0 if self.integer else low <= number <= high
+        return number if held and math.isfinite(number) else None
 
     @cached_property
     def _draws(self) -> Floats:

@@ -1,10 +1,18 @@
 """A branch as the scheduler sees it: numbers only."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
+
+import numpy as np
 
 from banditune.space.dimensions import Dimension, Point, Product
+
+# To find an arm that a constraint allows, this many are drawn, in batches. A finite region is
+# then scanned in full, if that takes no more than some seconds.
+DRAWS, BATCH, MOST_SCANNED = 50_000, 250, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,10 @@ class Hints:
     many_rows: bool = False
 
 
+def _any_point(point: Point) -> bool:
+    return True
+
+
 @dataclass(frozen=True)
 class Region(Product):
     """The arms of one branch.
@@ -49,12 +61,15 @@ class Region(Product):
         of all lower ones. Arms that differ only in it lie on one learning *curve*.
     rows : int
         The size of a training fold, if an arm can be trained on fewer rows.
+    allows : callable
+        Whether a point may be fitted. `size` counts the others too.
     """
 
     dimensions: list[Dimension]
     find_hints: Callable[[], Hints]
     size_axis: int | None = None
     rows: int = 0
+    allows: Callable[[Point], bool] = _any_point
 
     @property
     def axes(self) -> list[Dimension]:
@@ -69,6 +84,35 @@ class Region(Product):
     def n_parameters(self) -> int:
         """How many parameters vary."""
         return sum(dimension.size > 1 for dimension in self.dimensions)
+
+    @property
+    def is_constrained(self) -> bool:
+        """Whether some points may be ruled out."""
+        return self.allows is not _any_point
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no point can be found that is allowed."""
+        return self.is_constrained and self.example is None
+
+    @cached_property
+    def example(self) -> Point | None:
+        """Some point that is allowed, if one can be found."""
+        return next(self.draws(np.random.default_rng(0)), None)
+
+    def points(self) -> Iterator[Point]:
+        return filter(self.allows, super().points())
+
+    def draws(self, rng: np.random.Generator) -> Iterator[Point]:
+        """Yield the allowed points among many drawn at random, and then among those listed."""
+
+        def drawn() -> Iterator[Point]:
+            for _ in range(math.ceil(min(DRAWS, self.size) / BATCH)):
+                columns = [d.code_at(rng.random(BATCH)).tolist() for d in self.dimensions]
+                yield from zip(*columns, strict=True)
+
+        listed = super().points() if self.size <= MOST_SCANNED else ()
+        return filter(self.allows, chain(drawn(), listed))
 
     def curve_of(self, point: Point) -> Point:
         """Return what the points of one curve have in common."""

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from banditune.scheduling.planner import RULES
-from banditune.scheduling.records import Outcome, Score, Watch
+from banditune.scheduling.records import Outcome, Score, Start, Watch
 from banditune.space.dimensions import Range
 from banditune.space.region import Hints, Region
 from benchmarks import generated
@@ -28,6 +28,11 @@ def mean_losses(track, runs=12, **options):
 
 def a_grids_last_arm_can_win(**settings):
     return replay(np.add.outer(np.arange(9), np.arange(5.0)), **settings)[0] == 8
+
+
+def the_users_settings_come_first(**settings):
+    job, start = as_job(lambda pull: (hill(pull), 0)), Start(0, (0.123,))
+    return simulate(job, [line()], fits=9, starts=[start], **settings)[0].points[0] == start.point
 
 
 def proposals_learn_from_scores(**settings):
@@ -101,6 +106,7 @@ def a_grid_is_raced(**settings):
 
 
 PROMISES = {
+    "start": the_users_settings_come_first,
     "sweep": a_grids_last_arm_can_win,
     "wait": proposals_learn_from_scores,
     "refine": a_booster_on_many_rows_ends_at_a_low_rate,

@@ -23,6 +23,10 @@ class Log(list):
     def __reduce__(self):
         return Log, ()
 
+    def __repr__(self):
+        # Its entries hold estimators that hold it.
+        return f"Log of {len(self)}"
+
 
 def ids(rows):
     return np.asarray(rows)[:, 0].astype(int).tolist()

@@ -50,9 +50,9 @@ def test_the_policy_chooses_between_old_and_new_arms():
 def test_the_history_gives_each_pulls_reason(tmp_path):
     grid = search(Scripted(noise=0.05), qualities(9), journal=tmp_path)
     first, resumed = ([row["reason"] for row in grid.fit(X, y).history_] for _ in range(2))
-    assert first == resumed == ["sweep"] * 9 + ["settle"] * (len(first) - 9)
+    assert first == resumed == ["start"] + ["sweep"] * 8 + ["settle"] * (len(first) - 9)
     reasons = [row["reason"] for row in search(FAMILIES, max_fits=60).fit(X, y).history_]
-    assert reasons[:3] == ["open", "open", "propose"]
+    assert reasons[:3] == ["start", "start", "propose"]
     assert {"race"} < set(reasons) <= set(RULES)
 
 

@@ -9,7 +9,12 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 
 from banditune import BanditSearchCV
-from tests.search.fakes import Scripted, X, pulls, qualities, search, y
+from tests.search.fakes import Log, Scripted, X, ids, pulls, qualities, search, y
+
+try:
+    from sklearn.callback import FitCallback
+except ImportError:
+    FitCallback = object
 
 NOISY = Scripted(noise=0.05)
 needs_callbacks = pytest.mark.skipif(
@@ -62,7 +67,7 @@ def first_row(results):
     return 0
 
 
-class Recorder:
+class Recorder(FitCallback):
     def __init__(self, stop_after=None):
         self.events, self.stop_after = [], stop_after
 
@@ -100,6 +105,24 @@ def test_callbacks_hear_of_each_task(options):
         "teardown",
     ]
     assert pickle.loads(pickle.dumps(fitted)).best_score_ == fitted.best_score_
+
+
+@needs_callbacks
+def test_each_fit_is_reported_with_its_training_rows():
+    class Rows(Recorder):
+        def on_fit_task_end(self, estimator, context, *, X=None, y=None, metadata=None):
+            self.events.append((ids(X), y.tolist(), metadata["sample_weight"].tolist()))
+
+    class RoutedRows(Recorder):
+        def on_fit_task_end(self, estimator, context, *, X=None, y=None, sample_weight=None):
+            self.events.append((ids(X), y.tolist(), sample_weight.tolist()))
+
+    # From scikit-learn 1.10, metadata comes as arguments of its own.
+    recorder, log = (RoutedRows if hasattr(FitCallback, "get_metadata_routing") else Rows)(), Log()
+    fitted = search(Scripted(log=log), qualities(2), refit=False).set_callbacks(recorder)
+    fitted.fit(X, y, sample_weight=1 + X[:, 0])
+    told = [event for event in recorder.events if isinstance(event, tuple)]
+    assert told[:-2] == [(f["rows"], y[f["rows"]].tolist(), f["weights"].tolist()) for f in log]
 
 
 @needs_callbacks

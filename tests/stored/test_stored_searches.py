@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 from banditune import plots
 from banditune.automl.tables import read_columns
@@ -68,3 +69,11 @@ def test_the_leaderboard_and_the_study_show_every_arm(stored):
 @pytest.mark.parametrize("plot", ["race", "progress", "allocation", "beliefs", "parameters"])
 def test_plots_are_drawn(stored, plot):
     assert getattr(plots, f"plot_{plot}")(stored["plain"][0], ax=Figure().subplots()).has_data()
+
+
+def test_arguments_added_since_have_their_defaults(stored):
+    search = stored["plain"][0]
+    assert search.get_params()["warm_start"] is False
+    assert search.estimator is search.estimators
+    assert clone(search).get_params().keys() == search.get_params().keys()
+    assert "warm_start" not in repr(search)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from sklearn import get_config
 from sklearn.base import is_classifier
@@ -26,6 +26,13 @@ from banditune.objectives.cv.folds import Folds, Rows, copy_if_possible, count_r
 from banditune.objectives.cv.scoring import Scoring
 from banditune.space.families import Branch, representative, takes
 from banditune.support.warning import warn
+
+
+class Drawn(NamedTuple):
+    """An earlier search's splitter, with its splits unless it draws the same ones every time."""
+
+    splitter: Any
+    splits: list[tuple[Rows, Rows]] | None
 
 
 @dataclass(frozen=True)
@@ -107,10 +114,12 @@ def prepare(
     refit: Any = True,
     patience: int | None = None,
     caps: tuple[float, float] = (math.inf, math.inf),
+    drawn: Drawn | None = None,
 ) -> Problem:
     """Check the arguments of `fit`, route the metadata and draw the splits.
 
-    `caps` are the most fits and seconds, which ``cv="auto"`` takes into account.
+    `caps` are the most fits and seconds, which ``cv="auto"`` takes into account. What was
+    `drawn` earlier takes the place of `cv`.
     """
     if isinstance(cv, str) and cv != "auto":
         raise ValueError(f"cv must be 'auto', a number, a splitter or splits; got {cv!r}.")
@@ -141,10 +150,12 @@ def prepare(
         score_params = dict.fromkeys(families, weights)
     classify = is_classifier(representative(families.values()))
     groups = split_params.get("groups")
-    if isinstance(cv, str):
+    if drawn:
+        cv = drawn.splitter
+    elif isinstance(cv, str):
         cv = choose_splitter(X, y, groups, classify, *caps)
     cv = check_cv(cv, y, classifier=classify)
-    splits = list(cv.split(X, y, **split_params))
+    splits = (drawn and drawn.splits) or list(cv.split(X, y, **split_params))
     folds = Folds(X, y, splits, groups, classify=classify and y is not None)
     shared = share_formats(branches, X)
     return Problem(shared, folds, scorer, fit_params, score_params, routed, branches, cv, patience)
