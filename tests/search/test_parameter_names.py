@@ -65,7 +65,7 @@ def test_logistic_regression_is_searched_by_its_current_name_for_the_penalty():
     model = LogisticRegression(max_iter=1000)
     fitted = search(model, "auto", n_iter=2, cv=2, error_score="raise").fit(X, y)
     name, start = ("alpha", 2) if "alpha" in model.get_params() else ("C", 0.5)
-    assert fitted.cv_results_["params"][0] == {name: pytest.approx(start)}
+    assert fitted.cv_results_["params"][:2] == [{name: 1.0}, {name: pytest.approx(start)}]
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
