@@ -5,12 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from banditune.automl.families import portfolio
-    from banditune.bandit import Bandit
+    from banditune.bandit import Bandit, replay
     from banditune.bandit.simulation import gaussian_testbed, simulate
     from banditune.comparison import compare
     from banditune.search import BanditSearchCV
 
-__all__ = ["Bandit", "BanditSearchCV", "compare", "gaussian_testbed", "portfolio", "simulate"]
+__all__ = [
+    "Bandit",
+    "BanditSearchCV",
+    "compare",
+    "gaussian_testbed",
+    "portfolio",
+    "replay",
+    "simulate",
+]
 
 # Loaded on first use: a worker, or a program that only needs `Bandit`, skips the rest.
 _HOMES = {
@@ -19,6 +27,7 @@ _HOMES = {
     "compare": "comparison",
     "gaussian_testbed": "bandit.simulation",
     "portfolio": "automl.families",
+    "replay": "bandit",
     "simulate": "bandit.simulation",
 }
 
