@@ -1,7 +1,7 @@
 """Wires an objective to the scheduler, the workers, the journal and the progress bar."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -55,11 +55,12 @@ def open_session(
     past: Past | None = None,
     *,
     picks: bool,
+    planning: Callable[..., Planner] = Planner,
 ) -> Iterator[Loop]:
     """Yield a loop that is ready to run, and release the workers and the journal afterwards.
 
     `began` is when the clock started. If the user `picks` the winner, that may be an unfinished
-    arm, whose folds must fit in the cap too.
+    arm, whose folds must fit in the cap too. `planning` takes what `Planner` takes.
     """
     regions, starts = read_space(objective, options)
     ledger, past = Ledger(regions, objective.order), past or Past()
@@ -87,7 +88,7 @@ def open_session(
             repeatable=options.random_state is not None or journal is not None,
             patience=options.patience or math.inf,
         )
-        planner = Planner(budget, options.policy, seed, starts)
+        planner = planning(budget, options.policy, seed, starts)
         plan = journal.plan if journal else ""
         loop = Loop(planner, workers, fit_timeout=options.fit_timeout, strict=strict, plan=plan)
         loop.take_up(carried)
