@@ -79,7 +79,7 @@ class Proposer:
     def _is_new(self, point: Point) -> bool:
         if self.fidelities.axis is None:
             return not self._ledger.is_tried(self._branch, point)
-        return self._ledger.first_fold(self._branch, point) is None
+        return self._ledger.first_fold(self._branch, point) is None and self._region.allows(point)
 
     def _pull(self, point: Point, turn: int) -> Pull:
         ledger, after = self._ledger, self._settings.rotate_after
