@@ -15,6 +15,9 @@ class XGBoost(Booster):
     keywords = ("seed", "eta", "alpha", "lambda", "nthread", "verbose")
     own_stopping = {"early_stopping_rounds": None}
     stopping_argument = "eval_set"
+    defaults = {"n_estimators": 100, "learning_rate": 0.3, "max_depth": 6, "min_child_weight": 1}
+    defaults |= {"gamma": 0, "reg_alpha": 0, "reg_lambda": 1, "max_delta_step": 0, "subsample": 1}
+    defaults |= {f"colsample_by{part}": 1 for part in ("tree", "level", "node")}
     ranges = {"n_estimators": ROUNDS, "learning_rate": RATE, "subsample": (0.5, 1, "linear")}
     ranges |= {"max_depth": (2, 12), "min_child_weight": (0.01, 100)}
     ranges |= {"colsample_bytree": (0.1, 1), "reg_lambda": (1e-3, 100)}
