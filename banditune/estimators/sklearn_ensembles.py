@@ -78,6 +78,7 @@ def portfolio_models(make: Any, regression: bool) -> Params:
     return {
         # The search finds the number of rounds, so no rows need be held out to stop on.
         "boosting": make("sklearn.ensemble.HistGradientBoosting", early_stopping=False),
-        "forest": make("sklearn.ensemble.RandomForest"),
-        "extra_trees": make("sklearn.ensemble.ExtraTrees"),
+        # A regressor's default, all the features, lies in the space and would be a slow first arm.
+        "forest": make("sklearn.ensemble.RandomForest", max_features="sqrt"),
+        "extra_trees": make("sklearn.ensemble.ExtraTrees", max_features="sqrt"),
     }
