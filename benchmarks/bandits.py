@@ -155,21 +155,22 @@ def errors(n_runs=200):
         "Five rates of 5%": [stats.bernoulli(0.05)] * 5,
         "Normal, with noises of 1 and 10": [stats.norm(0, 1), stats.norm(0, 10)],
         "Steady, and log-normal with σ = 2": [stats.norm(np.exp(2), 1), stats.lognorm(2)],
-        "Steady, and a prize in 10% of pulls": [stats.norm(1, 0.1), prize(0.1, 1)],
         "Steady, and a prize in 2% of pulls": [stats.norm(1, 0.1), prize(0.02, 1)],
-        "The same, with bounds": [stats.uniform(0.9, 0.2), prize(0.02, 1)],
+        "Steady, and a prize in 0.5% of pulls": [stats.uniform(0.9, 0.2), prize(0.005, 1)],
+        "The same, with bounds": [stats.uniform(0.9, 0.2), prize(0.005, 1)],
     }.items():
-        bounds = (0, 50) if "bounds" in name else None
+        bounds = (0, 200) if "bounds" in name else None
         runs = [
-            [experiment(arms, p, 2000, s, bounds=bounds)[0] for s in range(n_runs)]
+            [experiment(arms, p, 1000, s, bounds=bounds)[0] for s in range(n_runs)]
             for p in policies
         ]
         print_row(name, *(f"{1 - winners.count(None) / n_runs:.1%}" for winners in runs))
 
 
 def pulls(n_runs=40, limit=20):
-    policies = "uniform", "epsilon_greedy", "thompson"
-    print_row("Arms", "Fixed size", *policies, "Wrong")
+    """Each policy comes with its tolerance, as a share of the gap between the arms."""
+    policies = ("uniform", 0), ("epsilon_greedy", 0), ("thompson", 0), ("thompson", 0.5)
+    print_row("Arms", "Fixed size", *(f"{name}, {share}" for name, share in policies), "Wrong")
     for name, arms in {
         "Rates of 20% and 40%": [stats.bernoulli(0.2), stats.bernoulli(0.4)],
         "Rates of 5% and 10%": [stats.bernoulli(0.05), stats.bernoulli(0.1)],
@@ -178,10 +179,10 @@ def pulls(n_runs=40, limit=20):
     }.items():
         size, cells, wrong = fixed_size(arms), [], 0
         most = max(limit * size, 5000)
-        for policy in policies:
-            winners, used = zip(
-                *(experiment(arms, policy, most, s) for s in range(n_runs)), strict=True
-            )
+        for policy, share in policies:
+            tolerance = share * (arms[1].mean() - arms[0].mean())
+            runs = [experiment(arms, policy, most, s, tolerance=tolerance) for s in range(n_runs)]
+            winners, used = zip(*runs, strict=True)
             wrong += winners.count(0)
             median = np.median(used)
             cells.append(

@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from banditune.bandit.inputs import MAX_REWARD
 from banditune.beliefs.checks import check_number, finite_array
 from banditune.beliefs.learner import Learner
 
@@ -30,9 +31,13 @@ WEIGHTS = 1 / (1 + ((_LOGITS + 2) / 3) ** 2)
 WEIGHTS /= WEIGHTS.sum()
 # The share of α that is held back for arms added later.
 LATE_SHARE = 0.2
-# Unknown bounds are put this many ranges, divided by the arm's rewards, beyond the range seen.
-# Even arms that look far apart and steady then need about 30 rewards each.
-MARGIN = 100
+# Unknown bounds are put ``MARGIN · range² / (sd · n)`` beyond the range seen, for an arm with n
+# rewards: one that is steadier than the range may be between rare prizes. Even far from the others,
+# a noisy arm then needs about 30 rewards.
+MARGIN = 20
+# The most that range / sd counts for. An arm whose rewards are all equal then needs about 170, in
+# which a prize of one pull in 50 would most likely have shown.
+MAX_STEADINESS = 200
 # The range seen is taken to reach at least this many standard deviations from each arm's mean.
 MIN_DEVIATIONS = 3
 
@@ -44,25 +49,26 @@ class StoppingRule:
         self, belief: Learner, arms: Sequence[Hashable], binary: bool, tolerance: float, bounds: Any
     ) -> None:
         check_number("tolerance", tolerance, at_least=0)
-        self._tolerance = tolerance
+        # No two means differ by more, and a larger number would overflow.
+        self._tolerance = tolerance = min(float(tolerance), 2 * MAX_REWARD)
         self._n, self._mean, scatter = n, mean, _ = belief.sample(arms)
         self._sd = sd = scatter / np.sqrt(np.maximum(n, 1))
         low, high = belief.reward_range
-        self._margin = 0.0
+        self._margin = np.zeros(len(n))
         if bounds is not None:
             told = [*mean[n > 0], *([low, high] if belief.n_rewards else [])]
             low, high = _checked_bounds(bounds, told)
         elif belief.bounds or (binary and scatter.any()):
             low, high = belief.bounds or (0, 1)
         else:
-            reach = MIN_DEVIATIONS * sd
-            low = (mean - reach).min(where=n > 0, initial=low)
-            high = (mean + reach).max(where=n > 0, initial=high)
-            # While all rewards are equal, nothing says how far a rare one might lie from them.
-            width = (
-                max(high - low, tolerance) if high > low else max(abs(low) or 1, MARGIN * tolerance)
-            )
-            self._margin = MARGIN * width
+            low = (mean - MIN_DEVIATIONS * sd).min(where=n > 0, initial=low)
+            high = (mean + MIN_DEVIATIONS * sd).max(where=n > 0, initial=high)
+            # While all rewards are equal, only their size and the tolerance hint at a range.
+            width = max(high - low or abs(low) or 1, tolerance)
+            # An arm of only ones beside one of only zeros most likely has no other rewards.
+            most = 2 * MIN_DEVIATIONS if binary and high > low else MAX_STEADINESS
+            steadiness = 1 / np.maximum(sd / width, 1 / most)
+            self._margin = MARGIN * steadiness / np.maximum(n, 1) * width
         self._low, self._high = low, high
 
     def winner(self, active: NDArray[np.intp], n_first: int, alpha: float) -> int | None:
@@ -88,8 +94,8 @@ class StoppingRule:
 
     def _beats(self, arm: int, rival: int, level: float) -> bool:
         """Whether the log of the capital reaches `level` for all means that favour the rival."""
-        low = self._low - self._margin / self._n[arm]
-        high = self._high + self._margin / self._n[rival]
+        low = self._low - self._margin[arm]
+        high = self._high + self._margin[rival]
         # Means that favour the rival lie at most this far from their two bounds, together.
         room = high - low - self._tolerance
         if room <= 0:

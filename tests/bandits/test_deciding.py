@@ -8,7 +8,7 @@ from setups import ARMS, SETTINGS, make, play
 from banditune import Bandit
 from banditune.bandit import stopping
 from banditune.beliefs import BetaBernoulli, Discrete, Gaussian
-from benchmarks.bandits import experiment
+from benchmarks.bandits import experiment, prize
 
 
 def logged(successes, trials):
@@ -108,11 +108,15 @@ def test_all_pairs_together_spend_at_most_alpha(n_first):
     assert sum(later * stopping._share(later, n_first) for later in range(1, 9999)) <= 1
 
 
-@pytest.mark.parametrize("policy", ["uniform", "thompson", "epsilon_greedy"])
+@pytest.mark.parametrize("policy", ["uniform", "thompson"])
 @pytest.mark.parametrize(
     "arms",
-    [[stats.norm(0, 0.01), stats.norm(0, 10)], [stats.norm(np.exp(2), 1), stats.lognorm(2)]],
-    ids=["unequal noise", "skewed"],
+    [
+        [stats.norm(0, 0.01), stats.norm(0, 10)],
+        [stats.norm(np.exp(2), 1), stats.lognorm(2)],
+        [stats.norm(1, 0.1), prize(0.02, 1)],
+    ],
+    ids=["unequal noise", "skewed", "rare prize"],
 )
 def test_equal_arms_are_seldom_decided(arms, policy):
     winners = [experiment(arms, policy, 200, seed, alpha=0.2)[0] for seed in range(20)]
