@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
@@ -18,7 +19,7 @@ from banditune.beliefs.protocol import Floats
 # Beliefs reach some way beyond the rewards, and must not overflow.
 MAX_REWARD = 1e301
 # The check for a `Real` is slow, so the usual types come before it.
-NUMBERS = (float, int, np.bool_, Real)
+NUMBERS = (float, int, np.bool_, Real, Decimal)
 
 N_SLOTS = 2**16
 FIRST_GIVEN = "features first given"
@@ -120,7 +121,9 @@ def context_table(contexts: Any, n_rows: int, features: Labels) -> tuple[Floats,
             contexts = {series.name: series.to_native() for series in frame.iter_columns()}
         features = features or tuple(contexts)
         columns = in_order("contexts", contexts, features, FIRST_GIVEN)
-        rows: Any = np.transpose([column("contexts", values, n_rows) for values in columns])
+        rows: Any = np.transpose(
+            [_feature(*pair, n_rows) for pair in zip(features, columns, strict=True)]
+        )
     elif isinstance(contexts, np.ndarray) and contexts.ndim == 2:
         rows = contexts
     else:
@@ -147,6 +150,14 @@ def context_table(contexts: Any, n_rows: int, features: Labels) -> tuple[Floats,
             "best of about unit size. For a single feature, pass a frame or an array of one column."
         )
     return table, features
+
+
+def _feature(label: Hashable, values: Any, n_rows: int) -> NDArray[Any]:
+    name = f"contexts[{label!r}]"
+    array = np.asarray(column(name, values, n_rows))
+    if array.dtype.kind in "mM":
+        raise TypeError(f"{name} holds dates or durations. Turn them into numbers first.")
+    return array
 
 
 def _factorized(arms: Any) -> tuple[Any, Any]:

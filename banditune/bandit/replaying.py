@@ -88,7 +88,8 @@ def replay(
     >>> round(replay("thompson", shown, bought, random_state=0).mean_reward, 1)
     0.5
     """
-    policy, rng = as_policy(policy), as_generator(random_state)
+    # A made-up log may come from the same seed, and the policy's luck must not repeat the log's.
+    policy, rng = as_policy(policy), as_generator(as_generator(random_state).integers(2**63).item())
     names, index = _logged_arms(arms)
     belief = belief_for(policy, belief, has_context=contexts is not None).start(names)
     numbers = inputs.reward_column(rewards, index, belief)
@@ -96,9 +97,10 @@ def replay(
     if belief.contextual and table is None:
         raise ValueError(f"{belief!r} needs contexts. Pass contexts=, or use another belief.")
     weights = _weights(propensities, index)
-    teaches = rng.random(len(index)) < weights
 
-    matched, steps = [], []
+    # The policy learns whenever the weights of the matches add up to one more. This picks each row
+    # as often as a coin would, and gives every step the same weight.
+    matched, steps, credit = [], [], rng.random()
     for row, (arm, reward) in enumerate(zip(index.tolist(), numbers.tolist(), strict=True)):
         if table is not None:
             belief.observe(table[row])
@@ -106,7 +108,9 @@ def replay(
             continue
         matched.append(row)
         steps.append(belief.n_rewards)
-        if teaches[row]:
+        credit += weights[row]
+        if credit >= 1:
+            credit -= 1
             belief.check(arm, reward)
             belief.update(arm, reward)
             if hasattr(policy, "learn"):

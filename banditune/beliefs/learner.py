@@ -20,6 +20,8 @@ NOISE_PRIOR_PULLS = 2
 # That gives chances to three digits.
 SCORES = np.linspace(-6, 6, 161)
 MAX_POINTS = 1000
+_ON_NUMBERS: Any = np.ndarray.item, math.hypot, math.sqrt
+_ON_ARRAYS: Any = np.ndarray.__getitem__, np.hypot, np.sqrt
 
 
 def untried_first(values: Floats, count: NDArray[Any]) -> Floats:
@@ -132,14 +134,14 @@ class Learner:
     def scale(self) -> float | Floats:
         """The noise of one reward, pooled over the arms."""
         if self._scale is None:
-            overall = self._total_scatter / (abs(self.n_rewards - 1) or 1) ** 0.5
-            hypot: Any
+            overall = self._total_scatter / math.sqrt(abs(self.n_rewards - 1) or 1)
+            weight, dof = math.sqrt(NOISE_PRIOR_PULLS), self._dof + NOISE_PRIOR_PULLS
             if self._rows is None:
-                hypot, overall = math.hypot, overall or self._unit
+                scatter = math.hypot(self._residual, weight * (overall or self._unit))
+                self._scale = scatter / math.sqrt(dof)
             else:
-                hypot, overall = np.hypot, np.where(overall, overall, self._unit)
-            scatter = hypot(self._residual, NOISE_PRIOR_PULLS**0.5 * overall)
-            self._scale = self._column(scatter / (self._dof + NOISE_PRIOR_PULLS) ** 0.5)
+                scatters = np.hypot(self._residual, weight * np.where(overall, overall, self._unit))
+                self._scale = (scatters / np.sqrt(dof))[:, None]
         return self._scale
 
     @property
@@ -199,15 +201,13 @@ class Learner:
         self.n_rewards = total = self.n_rewards + 1
         if total == 1:
             self._low = self._high = reward
-        read: Any
-        hypot: Any
         if self._rows is None:
             # One bandit computes with Python's numbers, since NumPy's take several times as long.
-            cell, read, hypot = index, np.ndarray.item, math.hypot
+            cell, (read, hypot, sqrt) = index, _ON_NUMBERS
             if not self._low <= reward <= self._high:
                 self._low, self._high = min(self._low, reward), max(self._high, reward)
         else:
-            cell, read, hypot = (self._rows, index), np.ndarray.__getitem__, np.hypot
+            cell, (read, hypot, sqrt) = (self._rows, index), _ON_ARRAYS
             self._low, self._high = np.minimum(self._low, reward), np.maximum(self._high, reward)
         self.count[cell] = read(self.count, cell) + 1
         # Welford's updates stay exact when the rewards share a large offset.
@@ -215,11 +215,11 @@ class Learner:
         average = read(self.average, cell)
         error = reward - average
         self.average[cell] = average + error / n
-        added = error * (1 - 1 / n) ** 0.5
+        added = error * sqrt(1.0 - 1 / n)
         self.scatter[cell] = hypot(read(self.scatter, cell), added)
         surprise = reward - self._total_mean
         self._total_mean = self._total_mean + surprise / total
-        self._total_scatter = hypot(self._total_scatter, surprise * (1 - 1 / total) ** 0.5)
+        self._total_scatter = hypot(self._total_scatter, surprise * math.sqrt(1.0 - 1 / total))
         residual = self._absorb(cell, reward)
         self._residual = hypot(self._residual, added if residual is None else residual)
         self._dof = self._dof + (n > 1)

@@ -41,7 +41,9 @@ class Wary(Learner):
     def _width(self) -> Any:
         """The range of the rewards seen, which is never zero."""
         width = self._high - self._low
-        return self._column(width + (width == 0) * self._unit)
+        if self._rows is None:
+            return width or self._unit
+        return np.where(width, width, self._unit)[:, None]
 
     def _skew(self, n: Any, seen: Any, average: Any, scatter: Any, width: Any) -> Any:
         """Return the added spread, in `width`s, of an arm whose rewards pile up at one end of it.

@@ -10,6 +10,7 @@ from banditune.beliefs.protocol import Belief, Floats, Index
 # Values this close, in units of the noise, are tied. Rounding differs when the rewards are
 # rescaled, and it must not settle a choice.
 TIE_WIDTH = 1e-9
+LOWEST = -np.inf
 
 
 def pick_among(allowed: NDArray[np.bool_], rng: np.random.Generator) -> Index:
@@ -44,7 +45,7 @@ def pick_leader(values: Floats, belief: Belief, rng: np.random.Generator) -> Ind
     if values.ndim == 1 and isinstance(scale := belief.scale, float):
         # Ties are rare, and a look at the runner-up is the quickest way to rule one out.
         best, rest = int(values.argmax()), values.astype(float)
-        rest[best] = -np.inf
+        rest[best] = LOWEST
         if rest.item(rest.argmax()) < values.item(best) - TIE_WIDTH * scale:
             return best
     return pick_among(leaders(values, belief), rng)

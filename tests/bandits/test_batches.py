@@ -162,6 +162,7 @@ def test_bad_input_changes_nothing(call, message, policy):
         ([[1, 2], [3, np.inf]], "Row 1: context must hold no NaN"),
         (pd.DataFrame({"x": [1, 2], "y": pd.array([1, None])}), "Row 1: context"),
         (pl.DataFrame({"x": [1, 2], "y": ["u", "v"]}), "Row 0: context must hold numbers"),
+        (pd.DataFrame({"x": [1, 2], "y": pd.Timestamp(0)}), "'y'] holds dates"),
         ([[1, 2], [3]], "as many numbers"),
         ([[1, 2]], "each of the 2 pulls"),
         ([[1], [2]], r"shape \(2,\)"),
