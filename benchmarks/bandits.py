@@ -29,9 +29,9 @@ TESTBED = [
 ]
 
 
-def play_testbed(policy, belief, mean, seed=0):
-    """Return the reward and the optimal share over steps 901 to 1,000 of 2,000 runs."""
-    result = simulate(policy, gaussian_testbed(mean=mean), 1000, 2000, seed, belief=belief)
+def play_testbed(policy, belief, mean, n_runs=2000):
+    """Return the reward and the optimal share over steps 901 to 1,000."""
+    result = simulate(policy, gaussian_testbed(mean=mean), 1000, n_runs, 0, belief=belief)
     return result.mean_reward[900:].mean(), result.optimal_share[900:].mean()
 
 

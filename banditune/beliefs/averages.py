@@ -12,7 +12,7 @@ from banditune.beliefs.learner import Learner, untried_first
 from banditune.beliefs.protocol import Floats
 from banditune.beliefs.wary import POOLED_PULLS, Wary
 
-NO_TERMS: tuple[int, Any, Any, list[Floats]] = -1, None, None, []
+NO_TERMS: tuple[int, Any, Any, list[Floats]] = -2, 0, 0, []
 
 
 class _Average(Learner):
@@ -68,7 +68,7 @@ class RunningMean(_Average, Wary):
     def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
         super()._reset(arms, runs)
         self.estimate += per_arm("initial", self.initial, arms)
-        self._kept, self._latest = NO_TERMS, 0
+        self._kept = NO_TERMS
 
     def _absorb(self, cell: Any, reward: Any) -> None:
         self.estimate[cell] = self.average[cell]
@@ -91,32 +91,45 @@ class RunningMean(_Average, Wary):
         return self._spread(n, self.rare_rewards)
 
     def _terms(self, n: Any) -> list[Floats]:
-        """Return `_arm_terms` of all arms. After one more reward, only its arm's are redone."""
-        if n is not self.seen or self._rows is not None:
-            return self._arm_terms(n, self.seen, self.average, self.scatter)
+        """Return `_arm_terms` of all arms. After one more reward, only what it moved is redone."""
+        average: Any
+        scatter: Any
+        seen, average, scatter = self.seen, self.average, self.scatter
+        if n is not seen:
+            return self._arm_terms(n, seen, average, scatter, *self._span)
         n_rewards, low, high, terms = self._kept
-        if not (self.n_rewards - n_rewards <= 1 and low == self._low and high == self._high):
-            terms = self._arm_terms(n, n, self.average, self.scatter)
-        elif n_rewards < self.n_rewards:
-            arm = self._latest
-            seen = n.item(arm)
-            terms[0][arm], terms[1][arm], terms[2][arm], terms[3][arm] = self._arm_terms(
-                seen, seen, self.average.item(arm), self.scatter.item(arm)
-            )
+        if n_rewards == self.n_rewards:
+            return terms
+        moved, (start, width) = (low != self._low) | (high != self._high), self._span
+        if n_rewards + 1 != self.n_rewards or (self._rows is None and moved):
+            terms = self._arm_terms(n, n, average, scatter, start, width)
+        else:
+            if self._rows is None:
+                cell = self._latest
+                n, average, scatter = n.item(cell), average.item(cell), scatter.item(cell)
+            else:
+                stale = moved[:, None] | (self.arms == self._latest[1][:, None])
+                runs, _ = cell = stale.nonzero()
+                n, average, scatter = n[cell], average[cell], scatter[cell]
+                start, width = start[runs, 0], width[runs, 0]
+            new = self._arm_terms(n, n, average, scatter, start, width)
+            terms[0][cell], terms[1][cell], terms[2][cell], terms[3][cell] = new
         self._kept = self.n_rewards, self._low, self._high, terms
         return terms
 
-    def _arm_terms(self, n: Any, seen: Any, average: Any, scatter: Any) -> list[Any]:
+    def _arm_terms(
+        self, n: Any, seen: Any, average: Any, scatter: Any, low: Any, width: Any
+    ) -> list[Any]:
         """Return the parts of an arm's spread that the other arms change only through the range.
 
         They are its own noise and skew, the factor on the pooled noise, the weight of one reward,
         and the gap from which it is steady.
         """
-        n, width = n + (n == 0), self._width
+        n = n + (n == 0)
         share = 1 / (seen + POOLED_PULLS) / n
         variance = (scatter / width) ** 2 * share
         if self.rare_rewards:
-            variance += self._skew(n, seen, average, scatter, width) ** 2
+            variance += self._skew(n, seen, average, scatter, low, width) ** 2
         steady_from = self._steady_from(seen, scatter, width)
         return [width * variance**0.5, (POOLED_PULLS * share) ** 0.5, 1 / n, steady_from]
 

@@ -129,14 +129,15 @@ class Linear(Wary):
         if not self.rare_rewards:
             return self.scale * np.sqrt(variance)
         noise = ((self._errors / self.scale) ** 2 + POOLED_PULLS) / (self.seen + POOLED_PULLS)
-        skew = self._skew(n, self.seen, self.average, self.scatter, width := self._width)
+        low, width = self._span
+        skew = self._skew(n, self.seen, self.average, self.scatter, low, width)
         return np.hypot(self.scale * np.sqrt(noise * variance), width * skew)
 
     def _doubt(self, n: Any) -> Floats:
         if not self.rare_rewards:
             return self._spread(n)
         gap = self.average - self._column(self._total_mean)
-        jackpot = self._jackpot(gap, self._steady_from(self.seen, self._errors, self._width))
+        jackpot = self._jackpot(gap, self._steady_from(self.seen, self._errors, self._span[1]))
         return np.hypot(self._spread(n), jackpot * gap / np.maximum(n, 1))
 
 

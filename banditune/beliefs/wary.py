@@ -38,19 +38,19 @@ class Wary(Learner):
         super().__setstate__({"rare_rewards": False} | state)
 
     @property
-    def _width(self) -> Any:
-        """The range of the rewards seen, which is never zero."""
+    def _span(self) -> tuple[Any, Any]:
+        """The lowest reward seen, and the width of their range, which is never zero."""
         width = self._high - self._low
         if self._rows is None:
-            return width or self._unit
-        return np.where(width, width, self._unit)[:, None]
+            return self._low, width or self._unit
+        return self._low[:, None], np.where(width, width, self._unit)[:, None]
 
-    def _skew(self, n: Any, seen: Any, average: Any, scatter: Any, width: Any) -> Any:
+    def _skew(self, n: Any, seen: Any, average: Any, scatter: Any, low: Any, width: Any) -> Any:
         """Return the added spread, in `width`s, of an arm whose rewards pile up at one end of it.
 
         The sample variance of rare successes is too small exactly when their mean is too low.
         """
-        place = (average - self._column(self._low)) * (seen > 0) / width
+        place = (average - low) * (seen > 0) / width
         # The arm's variance over the largest that its mean allows: 1 for rewards of two values.
         at_ends = ((scatter / width) ** 2 + TINY**2) / (seen * abs(place * (1 - place)) + TINY**2)
         at_ends = at_ends * (at_ends < 1) + (at_ends >= 1)

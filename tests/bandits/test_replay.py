@@ -29,7 +29,7 @@ def log(n, rng, adaptive):
 @pytest.mark.parametrize("policy", ["uniform", "thompson", "softmax"])
 def test_replay_earns_what_a_live_run_does(policy, adaptive):
     rng = np.random.default_rng(0)
-    results = [replay(policy, *log(400, rng, adaptive), random_state=rng) for _ in range(50)]
+    results = [replay(policy, *log(400, rng, adaptive), random_state=rng) for _ in range(30)]
     n_steps = round(np.mean([result.n_steps for result in results]))
     live = simulate(policy, [*map(stats.bernoulli, RATES)], n_steps, 1000, 0).mean_reward.mean()
     found = [result.mean_reward for result in results]

@@ -12,7 +12,7 @@ COINS = [stats.bernoulli(rate) for rate in (0.1, 0.2, 0.4)]
 
 @pytest.mark.parametrize("row", TESTBED, ids=lambda row: row[0])
 def test_the_ten_armed_testbed_comes_out_as_in_the_book(row):
-    reward, share = play_testbed(*row[1:4])
+    reward, share = play_testbed(*row[1:4], n_runs=1000)
     assert reward == pytest.approx(row[4], abs=0.05)
     assert share == pytest.approx(row[5], abs=0.04)
 

@@ -33,9 +33,9 @@ def test_a_pickled_bandit_can_move_to_json(name):
 @pytest.mark.parametrize("name", [name for name in SAMPLES if name.endswith(" greedy")])
 def test_a_pickled_bandit_takes_new_arms_and_batches(name):
     bandit = pickle.loads(SAMPLES[name][0])
-    table = contexts(range(900)) if bandit.belief.contextual else None
+    table = contexts(range(1800)) if bandit.belief.contextual else None
     bandit.add_arm("e")
-    bandit.tell_many(list("abe") * 300, [0, 0, 1] * 300, table)
+    bandit.tell_many(list("abe") * 600, [0, 0, 1] * 600, table)
     bandit.retire("c")
     if not name.startswith("max"):
         assert bandit.ask_many(2, None if table is None else table[:2]) == ["e", "e"]
@@ -43,7 +43,7 @@ def test_a_pickled_bandit_takes_new_arms_and_batches(name):
         assert bandit.probability_best()["e"] > 0.99
     if table is None and not name.startswith(("max", "Moving")):
         assert bandit.decided() == "e"
-    assert bandit.counts["e"] == 300
+    assert bandit.counts["e"] == 600
 
 
 def test_a_stored_linear_bandit_knows_its_mean_context():
