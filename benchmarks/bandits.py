@@ -3,6 +3,7 @@
 python -m benchmarks.bandits [testbed] [lottery] [errors] [pulls] [speed] [batches]
 """
 
+import subprocess
 import sys
 import time
 
@@ -214,6 +215,8 @@ def speed():
     for name in NAMES:
         print_row(name, f"{microseconds(ours, name):.1f}")
     print_row('objective="max"', f"{microseconds(ours, 'thompson', objective='max'):.1f}")
+    script = "import time; from banditune import Bandit; print(f'{time.process_time():.2f} s')"
+    print_row("Import", subprocess.check_output([sys.executable, "-c", script], text=True).strip())
 
 
 def batches(n_rows=1_000_000):

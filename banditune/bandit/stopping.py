@@ -72,7 +72,10 @@ class StoppingRule:
         self._low, self._high = low, high
 
     def winner(self, active: NDArray[np.intp], n_first: int, alpha: float) -> int | None:
-        """Return the position of an active arm that beats all the others, if there is one."""
+        """Return the position of an active arm that beats all the others, if there is one.
+
+        The first `n_first` arms were there from the start.
+        """
         check_number("alpha", alpha, above=0)
         if alpha >= 1:
             raise ValueError(f"alpha is a chance of error and must be below 1, got {alpha!r}.")
@@ -82,18 +85,14 @@ class StoppingRule:
         for arm in ranked:
             if self._mean[arm] + self._tolerance < self._mean[ranked[0]]:
                 break
-            if all(
-                self._beats(
-                    arm, rival, -math.log(alpha) - math.log(_share(max(arm, rival), n_first))
-                )
-                for rival in ranked
-                if rival != arm
-            ):
+            rivals = (rival for rival in ranked if rival != arm)
+            if all(self._beats(arm, rival, alpha, n_first) for rival in rivals):
                 return arm
         return None
 
-    def _beats(self, arm: int, rival: int, level: float) -> bool:
-        """Whether the log of the capital reaches `level` for all means that favour the rival."""
+    def _beats(self, arm: int, rival: int, alpha: float, n_first: int) -> bool:
+        """Whether the capital reaches the pair's level for all means that favour the rival."""
+        level = -math.log(alpha) - math.log(_share(max(arm, rival), n_first))
         low = self._low - self._margin[arm]
         high = self._high + self._margin[rival]
         # Means that favour the rival lie at most this far from their two bounds, together.
