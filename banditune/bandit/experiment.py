@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from copy import copy, deepcopy
+from types import MappingProxyType
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from banditune.bandit import inputs, saving
 from banditune.bandit.ab_testing import ABTest, compare_arms
 from banditune.bandit.odds import chances_of_best, expected_losses
 from banditune.bandit.stopping import StoppingRule
-from banditune.beliefs import Belief, Linear, MovingAverage
+from banditune.beliefs import Linear, MovingAverage
 from banditune.beliefs.batches import Batch
 from banditune.beliefs.checks import Seed, as_generator, check_count, check_number, finite_array
 from banditune.beliefs.labels import in_order, labelled
@@ -71,6 +72,9 @@ class Bandit:
     _features: tuple[Hashable, ...] | None = None
     # How many of the arms came through `add_arm`.
     _n_added = 0
+    # By position, the arms that each was last chosen from. It is kept for a policy that learns,
+    # once `among` has been used.
+    _chosen_from: Mapping[int, list[int]] = MappingProxyType({})
 
     def __init__(
         self,
@@ -131,6 +135,8 @@ class Bandit:
         else:
             index = offered.item(checked_choice(self.policy, Subset(belief, offered), self._rng))
         belief.reserve(index)
+        if (among is not None or self._chosen_from) and hasattr(self.policy, "learn"):
+            self._chosen_from = {**self._chosen_from, index: offered.tolist()}
         return self.arms[index]
 
     def ask_many(
@@ -173,7 +179,7 @@ class Bandit:
             belief, self._context_shape, self._features = self._belief_in(context)
             self.belief = belief
 
-        if belief.pending.item(index):
+        if asked := belief.pending.item(index):
             belief.reserve(index, -1)
         else:
             self._has_unasked = True
@@ -186,8 +192,14 @@ class Bandit:
             self._streaks[index] = 0
             self._update_offered()
         if hasattr(self.policy, "learn") and not self._retired[index]:
-            place = int(self._offered.searchsorted(index))
-            self.policy.learn(self._shown(belief), place, belief.feedback(index, reward))
+            # A reward speaks for or against an arm only beside those that could have been chosen.
+            rivals = self._offered
+            if asked and index in self._chosen_from:
+                rivals = np.intersect1d(rivals, self._chosen_from[index], assume_unique=True)
+            shown = belief if len(rivals) == len(self.arms) else Subset(belief, rivals)
+            self.policy.learn(
+                shown, int(rivals.searchsorted(index)), belief.feedback(index, reward)
+            )
 
     def tell_many(self, arms: Iterable[Hashable], rewards: ArrayLike, contexts: Any = None) -> None:
         """Record many rewards, as `tell` would one by one. If any row is bad, none is recorded.
@@ -489,9 +501,6 @@ class Bandit:
             belief = belief.start(self.arms)
         belief.observe(x)
         return belief, x.shape, features
-
-    def _shown(self, belief: Learner) -> Belief:
-        return belief if len(self._offered) == len(self.arms) else Subset(belief, self._offered)
 
     def _spend(self, index: int, cost: float, rewarded: bool) -> None:
         self._costs[index] += cost

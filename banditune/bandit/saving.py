@@ -74,6 +74,7 @@ def dump(bandit: "Bandit") -> str:
         "policy": _described(policy, {}, POLICIES[type(policy)]),
         "belief": _described(belief, belief.arm_settings(bandit.arms), _learned(belief, shape)),
         "state": _state(bandit, BANDIT),
+        "chosen_from": sorted(bandit._chosen_from.items()),
         "random": _as_text(generator.state),
     }
     return json.dumps(saved, allow_nan=False)
@@ -127,6 +128,12 @@ def _restored(kind: type[AnyBandit], saved: dict[str, Any]) -> AnyBandit:
     _fill(bandit.policy, POLICIES[type(policy)], saved["policy"]["state"])
     _fill(bandit.belief, _learned(belief, bandit._context_shape), saved["belief"]["state"])
     check_count("The number of first arms", len(bandit.arms) - bandit._n_added)
+    bandit._chosen_from = {
+        arm: _read("chosen_from", rivals, np.zeros(0, int)).tolist()
+        for arm, rivals in saved["chosen_from"]
+    }
+    if any(arm not in rivals for arm, rivals in bandit._chosen_from.items()):
+        raise ValueError("chosen_from lists an arm that was not eligible.")
     learner = bandit.belief
     if (learner.seen.sum(), learner.count.sum()) != (learner.n_rewards, learner.step):
         raise ValueError("The arms' counts do not add up to the totals.")

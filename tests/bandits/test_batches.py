@@ -54,6 +54,14 @@ def test_a_better_arm_added_late_takes_over(policy):
     assert bandit.counts[104] > 600
 
 
+def test_softmax_finds_the_best_of_the_arms_that_are_eligible():
+    bandit, rng = Bandit([3, 1, 0], "softmax", random_state=0), np.random.default_rng(0)
+    for among in [None, [1, 0]] * 1000:
+        arm = bandit.ask(among=among)
+        bandit.tell(arm, rng.normal(arm))
+    assert bandit.ask_many(100, among=[1, 0]).count(1) > 85
+
+
 def test_a_new_arm_gets_the_average_prior_and_no_logged_results():
     bandit = Bandit(2, belief=BetaBernoulli([1, 3], 7, successes=4, trials=10))
     bandit.add_arm(2)

@@ -18,10 +18,12 @@ def test_a_copy_goes_on_exactly_alike(name, policy):
     bandit.add_arm("d")
     bandit.fail("a", cost=3)
     bandit.retire("b")
-    bandit.ask(context(name, 0))
+    asked = bandit.ask(context(name, 0), among=["c"])
     text = bandit.to_json()
     json.loads(text, parse_constant=pytest.fail)
     twin = Bandit.from_json(text)
+    for copy in twin, bandit:
+        copy.tell(asked, 1, context=context(name, 0))
     assert play(twin, name, range(20)) == play(bandit, name, range(20))
     assert twin.to_json() == bandit.to_json()
 

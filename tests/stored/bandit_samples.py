@@ -85,7 +85,7 @@ def write():
 
 
 def write_json():
-    """Save one bandit for each belief and each policy, half of them with an arm added."""
+    """Save a bandit for each belief and each policy, some with an added arm or an ask among a few."""
     stored = pickle.loads(lzma.decompress(PATH.read_bytes()))
     names = [f"default, {policy}" for policy in NAMES] + ["max, softmax"]
     names += [name for name in stored if name.endswith("thompson")]
@@ -96,6 +96,7 @@ def write_json():
             bandit.add_arm(("e", 1))
             bandit.retire(("e", 1))
         if name.startswith("default,"):
+            bandit.ask(among=["a", "b"])
             bandit.belief.rare_rewards = True
         lines.append(json.dumps([name, json.loads(bandit.to_json()), *go_on(bandit)]))
     JSON_PATH.write_text("[\n" + ",\n".join(lines) + "\n]\n")
