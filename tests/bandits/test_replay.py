@@ -4,8 +4,7 @@ import pytest
 from scipy import stats
 from setups import ARMS, PAIRS, REFUSED, SETTINGS
 
-from banditune import simulate
-from banditune.bandit import replay
+from banditune import replay, simulate
 from banditune.beliefs import Linear
 
 RATES = np.array([0.1, 0.3, 0.7])

@@ -85,7 +85,7 @@ def write():
 
 
 def write_json():
-    """Save a bandit for each belief and each policy, some with an added arm or an ask among a few."""
+    """Save a bandit for each belief and each policy, some with an added arm or a narrowed ask."""
     stored = pickle.loads(lzma.decompress(PATH.read_bytes()))
     names = [f"default, {policy}" for policy in NAMES] + ["max, softmax"]
     names += [name for name in stored if name.endswith("thompson")]
