@@ -1,0 +1,1 @@
+"""The automatic estimators on raw frames, against AutoGluon and FLAML."""
