@@ -11,6 +11,7 @@ from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
+from banditune.journal.arrays import ArrayFile
 from banditune.journal.lines import from_record, to_line, to_record
 from banditune.journal.reach import Stamp
 from banditune.scheduling.records import Record
@@ -36,6 +37,7 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._arrays = ArrayFile(path.with_suffix(".kept"))
         self.records: list[Record] = []
         self.stamps: list[Stamp] = []
         self._seed: int | None = None
@@ -65,7 +67,7 @@ class Journal:
     def append(self, record: Record) -> None:
         """Save a record now."""
         with _explaining(self.path):
-            self._write(to_line(from_record(record)))
+            self._write(to_line(from_record(record, self._arrays)))
 
     def begin(self, seed: int, stamp: Stamp | None) -> int:
         """Note the start of a run, and return the seed of the first."""
@@ -100,7 +102,7 @@ class Journal:
             if "settings" in content:
                 self.stamps.append(Stamp(content["settings"], content["source"]))
         else:
-            self.records.append(to_record(content))
+            self.records.append(to_record(content, self._arrays))
 
     def _check_header(self, header: dict[str, Any] | None) -> None:
         if not header or header.get("format") != FORMAT:

@@ -5,6 +5,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from banditune.journal.arrays import ArrayFile
 from banditune.scheduling.records import Outcome, Pull, Record, Score
 
 
@@ -13,38 +14,42 @@ def to_line(content: dict[str, Any]) -> bytes:
     return json.dumps(content, allow_nan=False, separators=(",", ":")).encode() + b"\n"
 
 
-def from_record(record: Record) -> dict[str, Any]:
-    """Return a record as values that JSON can hold."""
+def from_record(record: Record, arrays: ArrayFile) -> dict[str, Any]:
+    """Return a record as values that JSON can hold, saving what it kept in `arrays`."""
     pull = record.pull
-    points = pull.points[: -record.outcome.unreached or None]
+    points = [[_number(code) for code in point] for point in pull.points]
+    reached = len(points) - record.outcome.unreached
     return {
         "ticket": int(record.ticket),
         "seen": int(record.seen),
         "plan": record.plan,
         "branch": int(pull.branch),
-        "points": [[_number(code) for code in point] for point in points],
+        "points": points[:reached],
+        **({"unreached": points[reached:]} if points[reached:] else {}),
         "fold": int(pull.fold),
         "rows": _count(pull.rows),
         "lazy": bool(pull.lazy),
         "reason": pull.reason,
-        "scores": [_from_score(score) for score in record.outcome.scores],
+        "scores": [_from_score(score, arrays) for score in record.outcome.scores],
         "seconds": _number(record.outcome.seconds),
         "elapsed": _number(record.elapsed),
     }
 
 
-def to_record(content: dict[str, Any]) -> Record:
+def to_record(content: dict[str, Any], arrays: ArrayFile) -> Record:
     """Undo `from_record`."""
-    points = tuple(tuple(map(float, point)) for point in content["points"])
+    unreached = content.get("unreached", [])
+    points = tuple(tuple(map(float, point)) for point in content["points"] + unreached)
     branch, fold, rows = int(content["branch"]), int(content["fold"]), _count(content["rows"])
     pull = Pull.of(branch, points, fold, rows, bool(content["lazy"]))
     pull = replace(pull, reason=str(content.get("reason", "journal")))
-    outcome = Outcome(tuple(map(_to_score, content["scores"])), float(content["seconds"]))
+    scores = tuple(_to_score(score, arrays) for score in content["scores"])
+    outcome = Outcome(scores, float(content["seconds"]), len(unreached))
     ticket, seen, plan = int(content["ticket"]), int(content["seen"]), str(content["plan"])
     return Record(ticket, pull, outcome, float(content["elapsed"]), seen, plan)
 
 
-def _from_score(score: Score) -> dict[str, Any]:
+def _from_score(score: Score, arrays: ArrayFile) -> dict[str, Any]:
     return {
         "value": _number(score.value),
         "test": {name: _number(value) for name, value in score.test.items()},
@@ -53,10 +58,11 @@ def _from_score(score: Score) -> dict[str, Any]:
         "score_time": _number(score.score_time),
         "error": score.error,
         "rounds": _count(score.rounds),
+        **({"kept": arrays.save(score.kept)} if isinstance(score.kept, dict) else {}),
     }
 
 
-def _to_score(content: dict[str, Any]) -> Score:
+def _to_score(content: dict[str, Any], arrays: ArrayFile) -> Score:
     return Score(
         value=float(content["value"]),
         test={name: float(value) for name, value in content["test"].items()},
@@ -65,6 +71,7 @@ def _to_score(content: dict[str, Any]) -> Score:
         score_time=float(content["score_time"]),
         error=content["error"],
         rounds=_count(content["rounds"]),
+        kept=arrays.load(content["kept"]) if "kept" in content else None,
     )
 
 

@@ -9,6 +9,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.metrics import get_scorer, make_scorer
 
 from banditune.estimators import auto_space
+from banditune.journal.arrays import ArrayFile
 from banditune.journal.lines import from_record, to_record
 from banditune.objectives.cv.evaluation import CrossValidation
 from banditune.objectives.cv.problem import prepare
@@ -97,10 +98,12 @@ def test_lightgbm_walks_no_tree_twice_and_learns_nothing_from_the_scored_rows(mo
     np.testing.assert_array_equal(predictions(target)[1], predictions(spoilt)[1])
 
 
-def test_a_fit_out_of_time_is_saved_as_the_fit_that_it_became():
+def test_a_fit_out_of_time_is_saved_with_the_levels_that_it_missed(tmp_path):
     pull, outcome = watch(LGBMRegressor(**LIGHT), X, target, "r2", Watch(seconds=0))
-    saved = to_record(from_record(Record(0, pull, outcome, 0)))
-    assert (saved.pull.points, saved.outcome.scores) == (pull.points[:1], outcome.scores)
+    arrays = ArrayFile(tmp_path / "kept")
+    line = from_record(Record(0, pull, outcome, 0), arrays)
+    saved = to_record(line, arrays)
+    assert (len(line["points"]), saved.pull, saved.outcome) == (1, pull, outcome)
 
 
 def test_an_unusable_scorer_is_no_fault_of_the_arm():
