@@ -12,6 +12,7 @@ from banditune.space.dimensions import Floats
 from banditune.support.warning import warn
 
 UNSEEN = -1.0
+DATE_PARTS = ("days", "day_of_year", "weekday", "hour")
 _ANSWERS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
@@ -33,7 +34,7 @@ class Reader:
         self.aliases: dict[Any, float] = {}
         if format.kind != LEVELS:
             return
-        rows, values = column.distinct()
+        rows, values = column.distinct
         names = {_level(value).strip() for value in values}
         # pandas reads "NA" as missing and polars does not, so a lone such name is the missing
         # level. Beside true gaps it must mean something else.
@@ -58,7 +59,7 @@ class Reader:
         if self.levels is None:
             values = self.format.read(column)
             return _date_features(values) if self.format.kind == DATES else values[:, None]
-        rows, values = column.distinct()
+        rows, values = column.distinct
         codes = [self._code(self.levels, _level(value)) for value in values]
         if column.values.dtype.kind == "M" and UNSEEN in codes:
             warn(

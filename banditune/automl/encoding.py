@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import sklearn
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import MissingIndicator, SimpleImputer
@@ -13,8 +14,8 @@ from sklearn.preprocessing import LabelEncoder, OneHotEncoder, StandardScaler, T
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from banditune.automl.columns import Reader
-from banditune.automl.formats import ONE_HOT_LEVELS, Format, find_format
+from banditune.automl.columns import DATE_PARTS, Reader
+from banditune.automl.formats import DATES, ONE_HOT_LEVELS, Format, find_format
 from banditune.automl.tables import read_columns
 from banditune.space.dimensions import Floats
 
@@ -90,6 +91,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         validate_data(self, X, reset=False, skip_check_array=True)
         pairs = zip(self.readers_, read_columns(X), strict=True)
         return self._finish(self.encoder_.transform(np.hstack([r.read(c) for r, c in pairs])))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Return the name of each feature: its column's, with its level or its part of a date."""
+        check_is_fitted(self)
+        own = getattr(self, "feature_names_in_", [f"x{n}" for n in range(self.n_features_in_)])
+        names, levels = [], {}
+        for column, reader in zip(
+            own if input_features is None else input_features, self.readers_, strict=True
+        ):
+            is_date = reader.format.kind == DATES
+            names += [f"{column}_{part}" for part in DATE_PARTS] if is_date else [str(column)]
+            for level, code in (reader.levels or {}).items():
+                levels[f"levels__{column}_{code}"] = f"levels__{column}_{level or 'missing'}"
+        found = [levels.get(name, name) for name in self.encoder_.get_feature_names_out(names)]
+        return np.array(found or ["constant"], object)
 
     def _finish(self, table: Floats) -> Floats:
         if not table.shape[1]:

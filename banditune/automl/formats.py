@@ -77,7 +77,7 @@ class Format:
         return np.where((low < values) & (values < high), values, np.nan)
 
     def _read_text(self, column: Column) -> Floats:
-        rows, values = column.distinct()
+        rows, values = column.distinct
         _, parsed, doubt = self.parse(values)
         if doubt is not None:
             _warn_of_doubt(column, self.kind, doubt)
@@ -127,10 +127,10 @@ def find_format(column: Column) -> Format:
         return (
             Format(DATES, zone=column.zone) if column.values.dtype.kind == "M" else Format(NUMBERS)
         )
-    rows, values = column.distinct()
+    rows, values = column.distinct
     if all(NULL.fullmatch(str(value).strip()) for value in values):
         return Format(EMPTY)
-    guess = _guess(parsing.sample_of(values, SAMPLE))
+    guess = guess_format(parsing.sample_of(values, SAMPLE))
     if guess.kind == LEVELS or (guess.kind == NUMBERS and column.declared):
         return Format(LEVELS)
     style, parsed, doubt = guess.parse(values)
@@ -155,7 +155,7 @@ def find_format(column: Column) -> Format:
     return replace(guess, style=style, strays=frozenset(strays))
 
 
-def _guess(sample: NDArray[Any]) -> Format:
+def guess_format(sample: NDArray[Any]) -> Format:
     """Return the kind that reads most of a sample, with its style left open."""
     for kind in (NUMBERS, DATES):
         style, parsed, _ = Format(kind).parse(sample)

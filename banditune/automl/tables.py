@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -30,8 +31,9 @@ class Column:
     zone: Any = None
     utc: NDArray[Any] | None = None
 
+    @cached_property
     def distinct(self) -> tuple[NDArray[np.intp], NDArray[Any]]:
-        """Return each row's position among the distinct texts and numbers, or -1; and those."""
+        """Each row's position among the distinct texts and numbers, or -1; and those."""
         try:
             rows, values = pd.factorize(self.values.astype(object, copy=False))
         except TypeError:

@@ -187,5 +187,7 @@ ADAPTERS = {"catboost.CatBoost*": CatBoost()}
 
 def portfolio_models(make: Any, regression: bool) -> Params:
     # Its own `score` takes no weights, and it predicts classes as a column. A wrapper mends both.
-    model = make("catboost.CatBoost", numbered=True, verbose=False, allow_writing_files=False)
+    # It ignores the workers' caps on threads, and would otherwise take every core in each of them.
+    quiet = {"verbose": False, "allow_writing_files": False}
+    model = make("catboost.CatBoost", numbered=True, thread_count=1, **quiet)
     return {"catboost": TransformedTargetRegressor(model) if regression else model}

@@ -73,6 +73,13 @@ def test_every_way_of_holding_a_table_is_encoded_alike(form, scale):
     np.testing.assert_allclose(actual, expected)
 
 
+def test_features_are_named_after_their_columns_and_levels():
+    encoder = TableEncoder(scale=True).set_output(transform="pandas")
+    encoded = encoder.fit_transform(frame(), target())
+    np.testing.assert_array_equal(encoded["levels__colour_red"], target() == "yes")
+    assert {"numbers__day_weekday", "levels__colour_missing", "targets__town"} < set(encoded)
+
+
 def test_sparse_matrices_are_encoded_as_arrays_are():
     X = np.eye(N)[:, :5]
     np.testing.assert_array_equal(TableEncoder().fit_transform(sparse.csr_array(X), target()), X)
