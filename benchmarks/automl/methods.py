@@ -44,7 +44,9 @@ def autogluon(train, task, seconds, **options):
 def flaml(train, task, seconds):
     from flaml import AutoML
 
-    kind, metric = ("regression", "rmse") if task == "regression" else ("classification", "log_loss")
+    kind, metric = (
+        ("regression", "rmse") if task == "regression" else ("classification", "log_loss")
+    )
     X, y, model = train.drop(columns=TARGET), train[TARGET], AutoML()
     yield
     model.fit(X, y, task=kind, metric=metric, time_budget=seconds, n_jobs=1, verbose=0)

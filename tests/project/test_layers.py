@@ -19,7 +19,7 @@ LAYERS = [
     {"objectives"},
     {"journal", "reports"},
     {"search"},
-    {"plots"},
+    {"automatic", "plots"},
     {"comparison"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}

@@ -1,0 +1,305 @@
+"""`BanditAutoClassifier` and `BanditAutoRegressor`."""
+
+import math
+import warnings
+from copy import copy
+from dataclasses import replace
+from os import PathLike
+from time import monotonic
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from joblib import effective_n_jobs
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from banditune.automatic import preparing
+from banditune.automatic.families import build_families
+from banditune.automatic.metric import Metric, as_signal
+from banditune.automatic.reading import TableReader
+from banditune.automatic.search import EnsembleSearch
+from banditune.automatic.training import Member, Training
+from banditune.objectives.cv.folds import Folds, Rows
+from banditune.objectives.cv.problem import prepare
+from banditune.policies import Policy
+from banditune.search.options import Options
+from banditune.space.dimensions import Floats
+from banditune.space.families import Branch, read_branches
+
+# Rows are predicted in batches of this many, which bounds the memory of the features.
+BATCH_ROWS = 50_000
+# With a journal, the splits are those for this budget, so that a longer one can resume it.
+JOURNAL_SECONDS = 60
+# Time splits keep this many stretches of rows apart when features are made from the target.
+STRETCHES = 25
+
+_DOC = """Find, tune and combine models for a raw table, all within one budget.
+
+    Parameters
+    ----------
+    time_budget : float or None, default=60
+        The seconds for all of `fit`.
+    scoring : str or callable, default=None
+        One metric, as in scikit-learn; by default {metric}.
+    families : list of str or dict, default=None
+        Names of built-in families, by default all whose library is installed; or estimators with
+        their spaces, as `BanditSearchCV` takes them. These get ``X`` as it is.
+    cv : "auto", int, splitter or iterable, default="auto"
+        ``"auto"`` plays as many shuffled folds as suit the data and the budget.
+    ensemble : bool, default=True
+        If False, one model is kept.
+    max_fits : int, default=None
+        The most fits to spend, the refits aside. With ``time_budget=None`` and a `random_state`,
+        the result is repeatable.
+    policy, n_jobs, random_state, journal, verbose
+        As in `BanditSearchCV`.
+
+    Attributes
+    ----------
+    search_ : BanditSearchCV
+        The fitted search, with its predictions kept.
+    ensemble_ : list of dict
+        Each member's ``weight``, ``estimator`` (its family) and ``params``, heaviest first.
+    columns_ : dict
+        How each column was read: ``"number"``, ``"category"``, ``"date"``, ``"text"`` or
+        ``"dropped"``.
+    expected_score_ : float
+        An estimate of `scoring` on new data, with the luck of all choices taken out.
+    n_features_in_, feature_names_in_{classes}
+        As in scikit-learn.
+    """
+
+
+class _Automatic(BaseEstimator):
+    def __init__(
+        self,
+        time_budget: float | None = 60,
+        scoring: Any = None,
+        families: Any = None,
+        cv: Any = "auto",
+        ensemble: bool = True,
+        max_fits: int | None = None,
+        policy: str | Policy = "thompson",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        journal: str | PathLike[str] | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.time_budget = time_budget
+        self.scoring = scoring
+        self.families = families
+        self.cv = cv
+        self.ensemble = ensemble
+        self.max_fits = max_fits
+        self.policy = policy
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.journal = journal
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Search, build the ensemble, and fit its members on all the rows.
+
+        Parameters
+        ----------
+        X : frame, array or list of records, of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            For the scores, and for every model that can take them.
+        groups : array-like of shape (n_samples,), default=None
+            The rows of a group are never used to predict each other.
+        """
+        began = monotonic()
+        if not isinstance(self.ensemble, bool | np.bool_):
+            raise ValueError(f"ensemble must be a bool, got {self.ensemble!r}.")
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        shared = {
+            k: v for k, v in self.get_params(False).items() if k not in ("families", "ensemble")
+        }
+        search = EnsembleSearch({}, keep_predictions=True, **shared)
+        options = search._checked_options()
+        X = preparing.as_table(X)
+        # Weights and groups are handed on here, so no part needs to ask for them.
+        with config_context(enable_metadata_routing=False):
+            objective, reader, rows = self._prepare(search, options, X, y, sample_weight, groups)
+            for name in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, name)
+            self.search_, self.columns_, self._reader = search, reader.columns_, reader
+            self._note_input(X, objective)
+            self._blend, members, self.expected_score_ = search._run(
+                objective, options, began, rows, X.shape[0], single=not self.ensemble
+            )
+        self._members = {row: members[row] for row in self._blend.weights}
+        if search.best_index_ in members:
+            search.best_estimator_ = self._as_estimator(members[search.best_index_])
+        results = search.cv_results_
+        self.ensemble_ = [
+            {"weight": w, "estimator": results["estimator"][row], "params": results["params"][row]}
+            for row, w in self._blend.weights.items()
+        ]
+        return self
+
+    def _prepare(
+        self, search: EnsembleSearch, options: Options, X: Any, y: Any, weights: Any, groups: Any
+    ) -> tuple[Training, TableReader, Rows]:
+        """Return the objective, the fitted reader, and the rows that they use."""
+        n_rows, names = X.shape[0], self._family_names()
+        is_built_in = names is not None or self.families is None
+        y, classes = preparing.read_target(y, n_rows, classify=is_classifier(self))
+        weights, groups = (
+            preparing.read_weights(weights, n_rows),
+            preparing.read_groups(groups, n_rows),
+        )
+        metric, seconds = Metric(self.scoring, X, y, classes, weights), self.time_budget or math.inf
+        worker_seconds = seconds * effective_n_jobs(self.n_jobs)
+        rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+        rows, splits, splitter = preparing.choose_rows(
+            X,
+            y,
+            rows,
+            metric.strata(),
+            groups,
+            options.repeatable(self.cv),
+            most=preparing.most_rows(X, seconds),
+            seconds=worker_seconds if self.journal is None else JOURNAL_SECONDS,
+            fits=options.caps_for_splits()[0],
+        )
+        X = X if len(rows) == n_rows else _safe_indexing(X, rows)
+        reader = TableReader()
+        if is_built_in:
+            X = reader.fit_transform(X, y[rows])
+            search.estimators = build_families(names, X, metric.n_classes)
+            if Folds(X, None, splits, None, classify=False).follow_time and len(splits) > 1:
+                X = replace(X, blocks=np.arange(len(rows)) * STRETCHES // len(rows))
+            elif groups is not None:
+                X = replace(X, blocks=groups[rows])
+            elif (order := preparing.canonical(X.values, metric.of(rows), splits)) is not None:
+                splits = preparing.splits_among(order, splits, len(rows))
+                X, rows, metric.weights = X[order], rows[order], None
+        else:
+            search.estimators = self.families
+            with warnings.catch_warnings(action="ignore"):
+                some = np.arange(0, len(rows), len(rows) // 5000 + 1)
+                reader.fit(_safe_indexing(X, some), y[rows[some]])
+        search.scoring = metric.scoring
+        problem = prepare(
+            self._read_branches(search.estimators),
+            X,
+            y[rows] if is_built_in or classes is None else classes[y[rows]],
+            {} if groups is None else {"groups": groups[rows]},
+            cv=splits,
+            scoring=metric.scoring,
+        )
+        problem = replace(problem, splitter=splitter)
+        ships = self.time_budget is not None
+        return Training(problem, metric=metric.of(rows), classes=classes, ships=ships), reader, rows
+
+    def _family_names(self) -> list[str] | None:
+        given = [self.families] if isinstance(self.families, str) else self.families
+        if isinstance(given, list | tuple | np.ndarray) and all(isinstance(n, str) for n in given):
+            if not len(given):
+                raise ValueError("families is empty. Name at least one, or pass None for all.")
+            return list(dict.fromkeys(map(str, given)))
+        return None
+
+    def _read_branches(self, families: Any) -> list[Branch]:
+        branches, own = read_branches(families), get_tags(self).estimator_type
+        for branch in branches:
+            if (kind := get_tags(branch.typical).estimator_type) not in (own, None):
+                raise ValueError(f"The family {branch.family!r} is a {kind}, and must be a {own}.")
+        return branches
+
+    def _note_input(self, X: Any, objective: Training) -> None:
+        self.n_features_in_, self._n_rows = X.shape[1], objective.problem.folds.n_rows
+        frame = nw.from_native(X, eager_only=True, pass_through=True)
+        self._library = frame.implementation.value if isinstance(frame, nw.DataFrame) else None
+        if self._library and all(isinstance(name, str) for name in self.columns_):
+            self.feature_names_in_ = np.array(list(self.columns_), object)
+        self._classes, self._is_built_in = objective.classes, objective.is_built_in
+        if objective.classes is not None:
+            self.classes_ = objective.classes
+
+    def _as_estimator(self, member: Member) -> Any:
+        """Return a member as a model that takes the raw table."""
+        if member.encoder is None:
+            return member.model
+        model = copy(member.model)
+        if self._classes is not None:
+            model.classes_ = self._classes
+        return Pipeline([("read", self._reader), ("encode", member.encoder), ("model", model)])
+
+    def _respond(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        X = self._matched(preparing.as_table(X))
+        responses = []
+        for start in range(0, X.shape[0], BATCH_ROWS):
+            rows = X
+            if X.shape[0] > BATCH_ROWS:
+                rows = _safe_indexing(X, np.arange(start, min(start + BATCH_ROWS, X.shape[0])))
+            rows = self._reader.transform(rows) if self._is_built_in else rows
+            signals = {
+                key: as_signal(member.respond(rows, self._classes, self._n_rows))
+                for key, member in self._members.items()
+            }
+            responses.append(self._blend.respond(signals))
+        return np.concatenate(responses)
+
+    def _matched(self, X: Any) -> Any:
+        """Return the training table's columns, in their order."""
+        frame, names = nw.from_native(X, eager_only=True, pass_through=True), list(self.columns_)
+        if self._library and isinstance(frame, nw.DataFrame):
+            if missing := [name for name in names if name not in set(frame.columns)]:
+                raise ValueError(
+                    f"X lacks the columns {missing}, which it had in fit. Add them, if need be "
+                    "with missing values."
+                )
+            if frame.columns != names:
+                X = X[names] if isinstance(X, pd.DataFrame) else frame.select(names).to_native()
+        elif X.shape[1] != self.n_features_in_:
+            raise ValueError(
+                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return X
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "ensemble_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        # How far a search gets in its time depends on the machine.
+        tags.non_deterministic = self.time_budget is not None
+        return tags
+
+
+class BanditAutoClassifier(ClassifierMixin, _Automatic):
+    __doc__ = _DOC.format(
+        metric="the log loss",
+        classes=", classes_",
+    )
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return each row's calibrated probabilities, in the order of `classes_`."""
+        return self._respond(X)
+
+    def predict(self, X: Any) -> Any:
+        """Return each row's class: the likeliest, or the best for a `scoring` on labels."""
+        chances = self._respond(X)
+        return self.classes_[self._blend.decide(chances)]
+
+
+class BanditAutoRegressor(RegressorMixin, _Automatic):
+    __doc__ = _DOC.format(metric="the root mean squared error", classes="")
+
+    def predict(self, X: Any) -> Floats:
+        """Return each row's quantity."""
+        return self._respond(X)

@@ -1,0 +1,200 @@
+"""From a `Table` to the features that suit a family, learnt from one fold's training rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import Ridge
+
+from banditune.automatic.reading import Table
+from banditune.space.dimensions import Floats
+
+# Features that are made from the target come, for each training row, from the other four fifths.
+PARTS = 5
+# A level's mean target is pulled towards the overall mean as if by this many rows.
+SMOOTHING = 10
+# Of many classes, only the commonest get features of their own.
+MOST_TARGETS = 8
+# Histogram boosting takes no more levels than this.
+MOST_NATIVE = 250
+# Quantiles are taken from this many rows at most.
+QUANTILE_ROWS = 20_000
+
+
+@dataclass(repr=False, eq=False)
+class Encoder(BaseEstimator):
+    """Encode a `Table` for one family.
+
+    Parameters
+    ----------
+    classes : int
+        How many there are, or 0 for a regression.
+    categories : {"native", "target", "both"}
+        Levels go to the model as pandas categories; or as their mean target and their count; or
+        as both.
+    one_hot : int
+        Unless levels go natively, this many of a column's commonest also get a feature each.
+    scale : bool
+        Whether numbers are centred, scaled and softly clipped, with gaps filled and flagged.
+    bins : int
+        With `scale`, each number also gives this many ramps between its quantiles.
+    """
+
+    classes: int = 0
+    categories: str = "target"
+    one_hot: int = 0
+    scale: bool = False
+    bins: int = 0
+
+    def fit(self, X: Table, y: Any) -> Self:
+        """Learn the encodings."""
+        self.fit_transform(X, y)
+        return self
+
+    def fit_transform(self, X: Table, y: Any) -> Any:
+        """Fit and encode, never letting the target of a row or of its block into its features."""
+        targets = self._targets(y)
+        blocks = np.arange(len(y)) if X.blocks is None else X.blocks
+        parts = np.random.default_rng(0).permutation(blocks.max() + 1)[blocks] % PARTS
+        self.numbers_ = np.flatnonzero(X.levels == 0)
+        self.ranks_, self.means_, self.text_ = {}, {}, None
+        names, learnt = list(X.names[self.numbers_]), []
+        for column, codes in self._codes(X).items():
+            counts = np.bincount(codes, minlength=X.levels[column] + 1)
+            ranks = np.argsort(-counts, kind="stable").argsort()
+            self.ranks_[column] = np.where(counts, ranks, np.nan)
+            if self.categories != "native" and np.count_nonzero(counts) > max(self.one_hot, 2):
+                self.means_[column], crossed = _cross_fit(
+                    _level_means(codes, counts), targets, parts
+                )
+                learnt.append(crossed)
+                names += [f"{X.names[column]}_mean{n}" for n in range(targets.shape[1])]
+                names.append(f"{X.names[column]}_count")
+        if X.terms is not None:
+            self.text_, crossed = _cross_fit(_term_weights(X.terms), targets, parts)
+            learnt.append(crossed)
+            names += [f"text_score{n}" for n in range(targets.shape[1])]
+        numbers = np.hstack([X.values[:, self.numbers_], *learnt])
+        names = self._fit_scale(numbers, names)
+        for column in self.ranks_:
+            name, hot = X.names[column], range(self._n_hot(column))
+            names += [f"{name}_level{n}" for n in hot] if self.categories == "target" else [name]
+        self.names_ = np.array(names or ["constant"], object)
+        return self._assemble(X, numbers)
+
+    def transform(self, X: Table) -> Any:
+        """Encode new rows. A level that the training rows lacked counts as missing."""
+        codes = self._codes(X)
+        learnt = [means[codes[column]] for column, means in self.means_.items()]
+        learnt += [] if self.text_ is None else [X.terms @ self.text_]
+        return self._assemble(X, np.hstack([X.values[:, self.numbers_], *learnt]))
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Return each feature's name. Levels are numbered from the commonest."""
+        return self.names_
+
+    def _targets(self, y: Any) -> Floats:
+        """Return centred columns: the quantity, or whether a row is of each common class."""
+        y = np.asarray(y)
+        if self.classes:
+            y = np.unique(y, return_inverse=True)[1]
+            common = np.argsort(-np.bincount(y), kind="stable")
+            y = y[:, None] == common[: 1 if self.classes == 2 else MOST_TARGETS]
+        return np.reshape(y - y.mean(axis=0), (len(y), -1))
+
+    @staticmethod
+    def _codes(X: Table) -> dict[int, NDArray[np.intp]]:
+        # An unseen level has the code −1.
+        return {int(c): X.values[:, c].astype(np.intp) + 1 for c in np.flatnonzero(X.levels)}
+
+    def _n_hot(self, column: int) -> int:
+        seen = int(np.nanmax(self.ranks_[column])) + 1
+        return 1 if seen <= 2 else min(seen, self.one_hot)
+
+    def _fit_scale(self, numbers: Floats, names: list[str]) -> list[str]:
+        sample = numbers[:: -(-len(numbers) // QUANTILE_ROWS)]
+        gaps = np.isnan(sample)
+        sample = np.where(gaps.all(axis=0), 0, sample)
+        # Models work in single precision, which a large offset or an extreme unit would defeat.
+        self.centre_ = np.nanmedian(sample, axis=0)
+        sample = sample - self.centre_
+        deviation = np.hypot.reduce(np.nan_to_num(sample), axis=0) / len(sample) ** 0.5
+        low, high = np.nanquantile(sample, [0.1, 0.9], axis=0).reshape(2, -1)
+        spread = np.where(high > low, np.minimum((high - low) / 2, deviation), deviation)
+        self.spread_ = np.where(spread > 0, spread, 1)
+        if not self.scale:
+            return names
+        self.flagged_ = np.flatnonzero(gaps.any(axis=0))
+        ramps = []
+        for column, values in enumerate(_squash(sample / self.spread_).T if self.bins else ()):
+            knots = np.unique(np.quantile(values, np.linspace(0, 1, self.bins + 1)))
+            if len(knots) > 2:
+                ramps += [(column, *ends) for ends in zip(knots[:-1], np.diff(knots), strict=True)]
+        columns, self.starts_, self.widths_ = np.array(ramps, np.float32).reshape(-1, 3).T
+        self.ramped_ = columns.astype(np.intp)
+        flags = [f"{names[column]}_missing" for column in self.flagged_]
+        return names + flags + [f"{names[c]}_ramp{n}" for n, c in enumerate(self.ramped_)]
+
+    def _assemble(self, X: Table, numbers: Floats) -> Any:
+        parts = [((numbers - self.centre_) / self.spread_).clip(-1e15, 1e15).astype(np.float32)]
+        if self.scale:
+            scaled = _squash(parts[0])
+            ramps = ((scaled[:, self.ramped_] - self.starts_) / self.widths_).clip(0, 1) - 0.5
+            parts = [scaled, np.isnan(numbers[:, self.flagged_]), ramps]
+        ranks = {column: self.ranks_[column][codes] for column, codes in self._codes(X).items()}
+        if self.categories == "target":
+            parts += [rank[:, None] == np.arange(self._n_hot(c)) for c, rank in ranks.items()]
+            ranks = {}
+        features = np.hstack(parts, dtype=np.float32)
+        if not ranks:
+            return features if features.shape[1] else np.zeros((len(features), 1), np.float32)
+        columns = list(features.T)
+        for column, rank in ranks.items():
+            levels = pd.RangeIndex(min(len(self.ranks_[column]), MOST_NATIVE))
+            codes = np.where(rank < len(levels), rank, -1).astype(np.int16)
+            columns.append(pd.Categorical.from_codes(codes, levels, validate=False))
+        return pd.DataFrame({f"x{n}": values for n, values in enumerate(columns)}, copy=False)
+
+
+# Takes targets and a mask of rows. Returns what it learns there, and the other rows' features.
+_Learn = Callable[[Floats, NDArray[np.bool_]], tuple[Floats, Floats]]
+
+
+def _cross_fit(learn: _Learn, targets: Floats, parts: NDArray[np.intp]) -> tuple[Floats, Floats]:
+    """Return what all the rows teach, and each row's features as the other parts have them."""
+    learnt, none = learn(targets, parts >= 0)
+    crossed = np.zeros((len(parts), none.shape[1]))
+    for part in range(PARTS):
+        if (held := parts == part).any() and not held.all():
+            crossed[held] = learn(targets, ~held)[1]
+    return learnt, crossed
+
+
+def _level_means(codes: NDArray[np.intp], counts: NDArray[np.intp]) -> _Learn:
+    def learn(targets: Floats, rows: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+        seen, known = codes[rows], targets[rows]
+        sums = [np.bincount(seen, target, len(counts)) for target in (known - known.mean(0)).T]
+        sizes = np.bincount(seen, minlength=len(counts))
+        means = np.column_stack([*(sums / (sizes + SMOOTHING)), np.log1p(counts)])
+        return means, means[codes[~rows]]
+
+    return learn
+
+
+def _term_weights(terms: Any) -> _Learn:
+    def learn(targets: Floats, rows: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+        model = Ridge(solver="sparse_cg", tol=1e-2, fit_intercept=False)
+        weights = model.fit(terms[rows], targets[rows]).coef_.reshape(targets.shape[1], -1).T
+        return weights, terms[~rows] @ weights
+
+    return learn
+
+
+def _squash(scaled: NDArray[Any]) -> NDArray[Any]:
+    """Fill gaps, and bend large values towards ±5, so that none can swamp the others."""
+    filled = np.nan_to_num(scaled)
+    return filled / np.hypot(1, filled / 5)

@@ -1,0 +1,151 @@
+"""The user's metric as a function of predictions, and the smooth loss that stands in for it."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils import _safe_indexing
+
+from banditune.estimators.adapter import copy_with
+from banditune.objectives.cv.auto import FOLDS
+from banditune.objectives.cv.folds import Rows
+from banditune.objectives.cv.keeping import ReplayClassifier, ReplayRegressor
+from banditune.objectives.cv.scoring import SINGLE, Scoring, _takes_weights, is_multimetric
+from banditune.space.dimensions import Floats
+from banditune.support.warning import warn
+
+LOG_LOSS, RMSE = "neg_log_loss", "neg_root_mean_squared_error"
+# The metrics that order models as the squared error does.
+SQUARED = (RMSE, "neg_mean_squared_error", "r2", "explained_variance")
+# The named metrics that take the label 1 for the positive class.
+ONE_SIDED = ("f1", "precision", "recall", "jaccard", "average_precision")
+
+
+class Metric:
+    """Scores predictions for some of the rows.
+
+    A *response* is what a model gives: an array of shape (n_rows, n_classes) of probabilities, or
+    of shape (n_rows,) of quantities. Ensembles average *signals*: the logarithms of the former,
+    with the rows last, or the latter.
+
+    Attributes
+    ----------
+    on_labels : bool
+        Whether the metric judges predicted classes, and so depends on a decision rule.
+    is_quick : bool
+        Whether `losses` is a formula, rather than a call of the scorer for each candidate.
+    """
+
+    def __init__(self, scoring: Any, X: Any, y: Any, classes: Any, weights: Floats | None) -> None:
+        """`y` holds positions in `classes`, or quantities if that is None."""
+        if is_multimetric(scoring) or isinstance(scoring, set):
+            raise ValueError(
+                f"scoring must be one metric, by name or as a scorer; got {scoring!r}."
+            )
+        self.scoring = scoring or (RMSE if classes is None else LOG_LOSS)
+        self.y, self.weights = y, weights
+        self.n_classes = 0 if classes is None else len(classes)
+        self._labels: Any = self._labels_for_scorer(classes) if self.n_classes else None
+        stand_in = (ReplayClassifier if self.n_classes else ReplayRegressor)({})
+        self._scoring = Scoring([stand_in], self.scoring, True, weighted=weights is not None)
+        self._X = None if self._scoring.sees_only_predictions else X
+        self.is_quick = bool(self.n_classes) or self.scoring in SQUARED
+        # A trial on a few rows of each class shows an unusable scorer before any fit.
+        firsts = np.unique(y, return_index=True)[1] if self.n_classes else np.zeros(0, int)
+        rows = np.union1d(firsts, np.arange(min(len(y), 20)))
+        perfect = np.eye(self.n_classes)[y[rows]] if self.n_classes else y[rows]
+        model = self._replay(perfect)
+        self._call(model, rows)
+        self.on_labels = bool(self.n_classes) and model.asked_ == "predict"
+        self.needs_only_counts = self._X is None and _takes_weights(self._scoring.scorers[SINGLE])
+
+    def _labels_for_scorer(self, classes: Any) -> Any:
+        if not isinstance(self.scoring, str):
+            return classes
+        # Named metrics are quicker on numbers, and most do not care what the classes are called.
+        numbers = np.arange(len(classes))
+        if self.scoring not in ONE_SIDED or len(classes) != 2:
+            return numbers
+        if 1 in classes.tolist():
+            return (classes == 1).astype(int)
+        positive = int(self.y.mean() <= 0.5)
+        warn(
+            f"scoring={self.scoring!r} takes the rarer class, {classes.tolist()[positive]!r}, as "
+            "the positive one. To choose it yourself, pass make_scorer(..., pos_label=...)."
+        )
+        return (numbers == positive).astype(int)
+
+    def of(self, rows: Rows) -> Self:
+        """Return the metric of a table that has only these rows."""
+        X, weights = (a if a is None else _safe_indexing(a, rows) for a in (self._X, self.weights))
+        narrowed: Self = copy_with(self, y=self.y[rows], weights=weights, _X=X)
+        return narrowed
+
+    def strata(self) -> Rows | None:
+        """Return the classes to spread over the folds.
+
+        Where the metric can do without a class, one with fewer rows than folds must not bring
+        the folds down to its number, and so joins the commonest.
+        """
+        if not self.n_classes:
+            return None
+        counts = np.bincount(self.y)
+        can_lack = self.scoring == LOG_LOSS or (self.on_labels and self.n_classes > 2)
+        return np.where(can_lack & (counts[self.y] < FOLDS), counts.argmax(), self.y)
+
+    def score(self, response: Floats, rows: Rows, decided: Rows | None = None) -> float:
+        """Return the user's metric. The classes `decided` on default to the likeliest."""
+        if self.scoring == LOG_LOSS:
+            chances = response[np.arange(len(rows)), self.y[rows]]
+            return float(self.mean(np.log(np.maximum(chances, np.finfo(float).eps)), rows))
+        if self.scoring == RMSE:
+            return -float(self.losses(response, rows))
+        return self._call(self._replay(response, decided), rows)
+
+    def score_counts(self, counts: Floats) -> float:
+        """Return the metric of a confusion matrix, if it `needs_only_counts`. Truth is the row."""
+        truth, decided = np.nonzero(counts)
+        model = ReplayClassifier({"predict": self._labels[decided]}, self._labels)
+        scorer, weights = self._scoring.scorers[SINGLE], counts[truth, decided]
+        return float(scorer(model, truth, self._labels[truth], sample_weight=weights))
+
+    def losses(self, signals: NDArray[Any], rows: Rows) -> Any:
+        """Return the loss of a signal, or of each along the first axis.
+
+        For classes it is the log loss, which is steadier than any metric on ranks or labels, and
+        serves them all.
+        """
+        if self.n_classes:
+            signals = signals - signals.max(axis=-2, keepdims=True)
+            truths = signals[..., self.y[rows], np.arange(len(rows))]
+            return self.mean(np.log(np.exp(signals).sum(axis=-2)) - truths, rows)
+        if self.is_quick:
+            return np.sqrt(self.mean((signals - self.y[rows]) ** 2, rows))
+        losses = [-self.score(signal, rows) for signal in np.atleast_2d(signals)]
+        return np.nan_to_num(losses, nan=np.inf).reshape(signals.shape[:-1])
+
+    def mean(self, values: NDArray[Any], rows: Rows) -> Any:
+        """Return the weighted mean along the last axis."""
+        if self.weights is None:
+            return values.mean(axis=-1, dtype=float)
+        return values @ (self.weights[rows] / self.weights[rows].sum())
+
+    def _replay(self, response: Floats, decided: Rows | None = None) -> Any:
+        if not self.n_classes:
+            return ReplayRegressor({"predict": response})
+        labels = self._labels[response.argmax(axis=1) if decided is None else decided]
+        return ReplayClassifier({"predict": labels, "predict_proba": response}, self._labels)
+
+    def _call(self, model: Any, rows: Rows) -> float:
+        y = self._labels[self.y[rows]] if self.n_classes else self.y[rows]
+        params = {} if self.weights is None else {"sample_weight": self.weights[rows]}
+        X = rows if self._X is None else _safe_indexing(self._X, rows)
+        # A metric warns of each model that never predicts some class, which its score shows anyway.
+        with warnings.catch_warnings(action="ignore"):
+            return next(iter(self._scoring(model, lambda: X, y, params, strict=True)[0].values()))
+
+
+def as_signal(response: NDArray[Any]) -> NDArray[Any]:
+    """Return the signal of a response."""
+    return response if response.ndim == 1 else np.log(response.T, order="C")

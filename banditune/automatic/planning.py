@@ -1,0 +1,296 @@
+"""Plans a search whose result is an ensemble.
+
+Every new arm plays the first fold. It is finished if it adds to the ensemble there, so an arm that
+is second-best but different gets its folds. Families get the budget in line with their weight.
+"""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from banditune.automatic.families import FAMILIES, Family
+from banditune.automatic.pool import Pool
+from banditune.automatic.training import REFIT_GROWTH, Training, UntilPeak
+from banditune.policies import Policy
+from banditune.scheduling.budget import Budget
+from banditune.scheduling.choices import Chooser
+from banditune.scheduling.explorer import Explorer
+from banditune.scheduling.features import Batch
+from banditune.scheduling.fidelity import Curves, Fidelities
+from banditune.scheduling.planner import Planner
+from banditune.scheduling.proposals import Proposer
+from banditune.scheduling.records import Pull, with_code
+from banditune.space.dimensions import Floats, Point
+
+RULES = ("sweep", "wait", "finish", "open", "propose")
+# The time's shares for one arm with its folds and refit: as a rule, and while it gains steeply.
+ARM_SHARE, MOST_ARM_SHARE = 0.18, 0.45
+# A curve is scored at sizes that grow by this factor.
+LEVEL_RATIO, FIRST_LEVEL = 1.41, 4
+# LightGBM's learning rate: on the first arm, with no clock, and at the least.
+FIRST_RATE, UNTIMED_RATE, LEAST_RATE = 0.15, 0.06, 0.03
+# With no clock, a curve ends here.
+UNTIMED_ROUNDS = 700
+# An opening arm is finished, whatever it adds, if its loss is within this share of the ensemble's.
+NEAR = 0.06
+# A family with no weight in the ensemble counts as having this much.
+BENEFIT_OF_DOUBT = 0.015
+# With this share of the rows in its training fold, a model gains too little from a refit.
+ENOUGH_ROWS = 0.87
+# What the last steps take whatever the data; what the decision rules do; and loading a library.
+CLOSING_SECONDS, RULE_SECONDS, IMPORT_SECONDS = 0.25, 0.3, {"catboost": 0.7}
+
+
+class EnsemblePlanner(Planner):
+    """Takes every decision of an automatic search, and keeps time back for the refits."""
+
+    def __init__(
+        self, budget: Budget, policy: Policy, seed: int, *_: Any, objective: Training, single: bool
+    ) -> None:
+        ledger, folds = budget.ledger, objective.problem.folds
+        self._objective, self._total, self._shape = objective, budget.seconds, objective.shape
+        self.pool = Pool(ledger, folds, objective.metric, single=single)
+        self._families = [FAMILIES[b.family] for b in objective.branches if objective.is_built_in]
+        self._opening = objective.opening()
+        super().__init__(budget, policy, seed)
+        self._finishes_all, self.exhaustive = self.exhaustive, False
+        self._rules, self._chooser = list(RULES), _ByWeight(self.budget, policy, self.pool)
+        if self._families:
+            self._explorer = _Growing(self, self._families)
+        growth = folds.n_rows / folds.train_size
+        self.refits = not (objective.ships and ledger.n_folds == 1 and growth < 1 / ENOUGH_ROWS)
+        self._refit_factor = self.refits * REFIT_GROWTH * growth
+        self._choosing_seconds = 0.0
+
+    def next(self) -> Pull | None:
+        start = self.budget.clock()
+        weights = self.pool.weights
+        self._choosing_seconds = max(self._choosing_seconds, self.budget.clock() - start)
+        # The expected score takes an ensemble for each part of the rows, each with its rule.
+        closing = 7 * self._choosing_seconds + RULE_SECONDS * self._objective.metric.on_labels
+        closing += self._refit_seconds(weights) + self.loading_seconds + CLOSING_SECONDS
+        self.budget.seconds = max(self._total - closing, 1e-3)
+        return super().next()
+
+    @property
+    def loading_seconds(self) -> float:
+        """The time that this process will need to load the members' libraries."""
+        branches = self._ledger.branch.values[list(self.pool.weights)]
+        return sum(map(self._import_seconds, set(branches)))
+
+    def refit_cost(self, arm: int) -> float:
+        """Return the seconds that fitting an arm on all rows should take."""
+        times = [score.fit_time for score in self._ledger.scores[arm].values()]
+        return float(self._refit_factor * self._settings.slack * np.median(times))
+
+    def _refit_seconds(self, arms: Any) -> float:
+        costs = [self.refit_cost(arm) for arm in arms]
+        return max(sum(costs) / self.budget.workers, max(costs, default=0.0))
+
+    def _import_seconds(self, branch: int) -> float:
+        library = self._families[branch].model.library if self._families else "sklearn"
+        return 0.0 if library in sys.modules else IMPORT_SECONDS.get(library, 0.1)
+
+    def allowance(self, share: float) -> float:
+        """Return the seconds for a new arm's first fit, if the arm has this share of the time."""
+        budget, n_folds = self.budget, self._ledger.n_folds
+        turns = 1 + math.ceil((n_folds - 1) / budget.workers) + self._refit_factor
+        # Workers that have no other fold to play can each give their time to an arm of their own.
+        share = min(share * max(budget.workers / n_folds, 1), 0.8)
+        return min(share * self._total, budget.seconds_left / self._settings.slack) / turns
+
+    def is_affordable(self, branch: int) -> bool:
+        """Whether there is time for a useful fit of a built-in family."""
+        if not (self.budget.is_timed and self._ledger.played.values.any()):
+            return True
+        seconds = self._families[branch].least_seconds(self._shape) + 0.01
+        # A worker must load the library, and later this process too.
+        loading = 0 if self._ledger.spent_fits[branch] else 2 * self._import_seconds(branch)
+        return seconds <= self.allowance(ARM_SHARE) and loading <= self.budget.seconds_left / 4
+
+    def _finish(self) -> Pull | None:
+        """Give a further fold to a curve that has begun on them, or else to the most useful."""
+        ledger, budget, pool, first = self._ledger, self.budget, self.pool, self._ledger.order[0]
+        able = (ledger.played.values > 0) & (ledger.claimed.values < ledger.n_folds)
+        able &= ~ledger.failed.values & ~ledger.dropped.values
+        affordable = budget.affordable()
+        # Time is counted again at each fold, but an arm is not given up for being a little late.
+        for arm in np.flatnonzero(able & (ledger.claimed.values > 1))[::-1].tolist():
+            if affordable[arm] or not ledger.finished:
+                return ledger.next_pull(arm, ledger.curves[ledger.curve.values[arm]])
+        if not ledger.finished and (ledger.claimed.values > 1)[~ledger.failed.values].any():
+            return None
+        options = {}
+        begun = set(ledger.curve.values[ledger.claimed.values > 1].tolist())
+        for curve in sorted(set(ledger.curve.values[able].tolist()) - begun):
+            if (arm := self._peak(curve)) is not None and affordable[arm]:
+                gain, alone = pool.verdict(arm, next(iter(ledger.scores[arm]), first))
+                is_safe = self._finishes_all or (self.is_opener(arm) and alone > -NEAR)
+                if gain > 0 or is_safe:
+                    options[arm] = gain, alone
+        return self._second_pull(max(options, key=options.__getitem__)) if options else None
+
+    def _peak(self, curve: int) -> int | None:
+        """Return a curve's best arm on the one fold that it has played."""
+        if curve not in self._peaks:
+            ledger, pool = self._ledger, self.pool
+            arms = [arm for arm in ledger.curves[curve] if pool.has(arm)]
+            losses = {arm: pool.loss(arm, next(iter(ledger.scores[arm]))) for arm in arms}
+            self._peaks[curve] = min(losses, key=losses.__getitem__, default=None)
+        peak = self._peaks[curve]
+        return peak if peak is not None and self.pool.has(peak) else None
+
+    def _second_pull(self, peak: int) -> Pull | None:
+        """Return a pull of the peak and the levels near it; of those above, only if cheap."""
+        ledger, level = self._ledger, self._ledger.level.values
+        most = self.allowance(ARM_SHARE) / 2
+        arms = [arm for arm in ledger.curves[ledger.curve.values[peak]] if ledger.scores[arm]]
+        near = [a for a in arms if level[a] < level[peak] or ledger.cost.values[a] < most]
+        return ledger.next_pull(peak, near)
+
+    def is_opener(self, arm: int) -> bool:
+        """Whether an arm was tried on no evidence from the data."""
+        ledger, branch = self._ledger, self._ledger.branch.values[arm]
+        return any(
+            self._is_same(branch, ledger.points[arm], start)
+            for start in ledger.regions[branch].hints.starts
+        )
+
+    def _is_same(self, branch: int, one: Point, other: Point) -> bool:
+        """Whether two points differ only in what the clock sets."""
+        region = self._ledger.regions[branch]
+        is_paced = bool(self._families and self._families[branch].pace)
+        free = region.size_axis, region.hints.rate_axis if is_paced else None
+        return all(a == b or n in free for n, (a, b) in enumerate(zip(one, other, strict=True)))
+
+    def _open(self) -> Pull | None:
+        """Try the opening arms in turn."""
+        if not (self._explores and isinstance(self._explorer, _Growing)):
+            return super()._open()
+        ledger = self._ledger
+        while self._opened < len(self._opening):
+            branch, point = self._opening[self._opened]
+            self._opened += 1
+            tried = np.flatnonzero(ledger.tried & (ledger.branch.values == branch))
+            is_new = not any(self._is_same(branch, ledger.points[arm], point) for arm in tried)
+            if is_new and self.is_affordable(branch):
+                return self._explorer.growth(branch).pull(point, 0)
+        return None
+
+    def restart(self, ticket: int) -> None:
+        super().restart(ticket)
+        self._opened, self._peaks = 0, dict[int, int | None]()
+
+    def stop_reason(self) -> str:
+        if not (self._explorer.has_more or self._explorer.priced_out):
+            return "exhausted"
+        return "max_fits" if self.budget.fits_left < self._ledger.n_folds else "time_budget"
+
+
+class _ByWeight(Chooser):
+    """Expects of each family a gain in line with its weight in the ensemble."""
+
+    def __init__(self, budget: Budget, policy: Policy, pool: Pool) -> None:
+        super().__init__(budget, policy)
+        self._pool = pool
+
+    def _room_to_gain(self) -> Floats:
+        ledger, weights = self._ledger, self._pool.weights
+        branches = ledger.branch.values[list(weights)]
+        shares = np.bincount(branches, list(weights.values()), len(ledger.regions))
+        # A family with few parameters has soon shown all that it can add.
+        room = np.array([region.n_parameters for region in ledger.regions]) ** 2 + 1
+        tried = np.bincount(ledger.branch.values[list(ledger.curves)], minlength=len(room))
+        return (shares + BENEFIT_OF_DOUBT) * (room / (room + tried)) ** 2
+
+
+class _Growing(Explorer):
+    """Finds new arms of the built-in families."""
+
+    def __init__(self, planner: EnsemblePlanner, families: list[Family]) -> None:
+        super().__init__(planner.budget, list(range(len(families))), (), exhaustive=False)
+        self._planner, self._families, self._sampled = planner, families, False
+
+    def growth(self, branch: int) -> Fidelities:
+        """Return what sets the sizes and the rate of a branch's new arms."""
+        return self._proposer(branch).fidelities
+
+    def _proposer(self, branch: int) -> Proposer:
+        if branch not in self._proposers:
+            growth = _Growth(self._planner, branch, self._families)
+            self._proposers[branch] = _Proposer(self._planner, branch, growth)
+        return self._proposers[branch]
+
+
+class _Proposer(Proposer):
+    def __init__(self, planner: EnsemblePlanner, branch: int, growth: Fidelities) -> None:
+        super().__init__(planner.budget, branch, growth)
+        self._planner = planner
+
+    def propose(self, rng: np.random.Generator, dearest: float) -> Pull | None:
+        if not self._planner.is_affordable(self._branch):
+            return None
+        return super().propose(rng, min(dearest, self._planner.allowance(MOST_ARM_SHARE)))
+
+
+class _Growth(Fidelities):
+    """Lets each new arm grow until its peak, at a rate that brings it there in the time allowed."""
+
+    def __init__(self, planner: EnsemblePlanner, branch: int, families: list[Family]) -> None:
+        super().__init__(planner.budget, branch, shared=True, sampled=False)
+        self._planner, self._families = planner, families
+
+    def starts(self) -> list[Point]:
+        # The planner has tried them, so one is needed only if that was too dear at the time.
+        return [] if len(self.curves().top) else super().starts()
+
+    def set_levels(self, curves: Curves, seen: Batch, new: Batch) -> Floats | float:
+        # The sizes serve only to forecast the cost.
+        if self.axis is not None and not (
+            self._region.hints.is_boosting and curves.score[0] > -np.inf
+        ):
+            new.codes[:, self.axis] = seen.codes[0, self.axis]
+            return 1.0
+        return super().set_levels(curves, seen, new)
+
+    def climb(self, curves: Curves, start: Point) -> Pull | None:
+        return None
+
+    def confine(self, codes: Floats) -> Floats:
+        if pace := self._families[self._branch].pace:
+            axis = self._region.hints.rate_axis or 0
+            codes[:, axis] = self._region.dimensions[axis].nearest(round(pace * self._rate(), 3))
+        return codes
+
+    def pull(self, point: Point, fold: int) -> Pull:
+        point, fold = tuple(self.confine(np.array([point]))[0].tolist()), self._ledger.order[0]
+        if self.axis is None:
+            return Pull(self._branch, point, fold)
+        top = self._highest if self._budget.is_timed else min(self._highest, UNTIMED_ROUNDS)
+        top = min(top, 3 * self._region.rows + 50)
+        steps = np.arange(math.log(top / FIRST_LEVEL, LEVEL_RATIO) + 1)
+        sizes = np.unique(np.minimum(FIRST_LEVEL * LEVEL_RATIO**steps, top).round())
+        seconds = [self._planner.allowance(share) for share in (ARM_SHARE, MOST_ARM_SHARE)]
+        points = [with_code(point, self.axis, size) for size in sizes.tolist()]
+        return Pull.of(self._branch, points, fold, lazy=True, watch=UntilPeak(-math.inf, *seconds))
+
+    def _rate(self) -> float:
+        """Return the rate, in LightGBM's terms, at which an arm would peak in the time allowed."""
+        ledger = self._ledger
+        if not self._budget.is_timed:
+            return UNTIMED_RATE
+        paces = np.array([family.pace for family in self._families])[ledger.branch.values]
+        scored = (ledger.played.values > 0) & (paces > 0)
+        own = scored & (ledger.branch.values == self._branch)
+        if not scored.any():
+            return FIRST_RATE
+        arm = int(np.where(own if own.any() else scored, ledger.belief.mean, -np.inf).argmax())
+        region = ledger.regions[ledger.branch.values[arm]]
+        rate = ledger.points[arm][region.hints.rate_axis or 0] / paces[arm]
+        # An arm should peak well before its time is up, as it must pass the peak to show it.
+        wanted = (
+            2.5 * rate * ledger.cost.values[arm] / max(self._planner.allowance(ARM_SHARE), 1e-3)
+        )
+        return float(np.clip(wanted, LEAST_RATE, FIRST_RATE))

@@ -1,0 +1,167 @@
+"""The search inside an automatic estimator, and the refits that follow it."""
+
+import math
+import pickle
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from banditune.automatic.blending import Blend
+from banditune.automatic.planning import EnsemblePlanner
+from banditune.automatic.training import ALL_ROWS, MODEL, Member, Training
+from banditune.objectives.cv.folds import Rows
+from banditune.objectives.cv.keeping import kept_by
+from banditune.scheduling.ledger import Ledger
+from banditune.scheduling.loop import Loop
+from banditune.scheduling.records import Outcome, Pull
+from banditune.search import BanditSearchCV
+from banditune.search.notices import require_winner, warn_of_failures
+from banditune.search.options import Options
+from banditune.search.predictions import Bound
+from banditune.search.session import hire, open_session
+from banditune.support.warning import warn
+
+# A worker may take this long to start.
+START_SECONDS = 2
+
+
+class EnsembleSearch(BanditSearchCV):
+    """A search that finishes the arms that add to an ensemble, and not only the best one."""
+
+    def _run(
+        self,
+        objective: Training,
+        options: Options,
+        began: float,
+        rows: Rows,
+        n_rows: int,
+        *,
+        single: bool,
+    ) -> tuple[Blend, dict[int, Member], float]:
+        """Return the ensemble and its fitted members, by row of results, and its expected score.
+
+        `rows` says where each of the objective's rows stood among the user's `n_rows`.
+        """
+        problem, planners = objective.problem, list[EnsemblePlanner]()
+
+        def plan(*arguments: Any) -> EnsemblePlanner:
+            planners.append(EnsemblePlanner(*arguments, objective=objective, single=single))
+            return planners[0]
+
+        with open_session(
+            objective, options, self._settings, began, picks=False, planning=plan
+        ) as loop:
+            [planner], ledger = planners, loop.budget.ledger
+            pool = planner.pool
+            loop.on_pull.append(Bound(ledger, partial(_member_arms, planner, ledger)))
+            loop.on_wait.append(_Lookout(loop, options.time_budget))
+            self.stop_reason_ = "interrupted"
+            try:
+                self.stop_reason_ = loop.run()
+            finally:
+                loop.salvage()
+                table = self._publish(problem, ledger)
+                tests = [rows[test] for _, test in problem.folds.splits]
+                self._publish_predictions(ledger, tests, n_rows, are_labels=False)
+        require_winner(table, self.stop_reason_)
+        warn_of_failures(table)
+        winner = int(table.arms[self.best_index_])
+        # The winner by a metric on labels was judged without its decision rule.
+        is_plain = (single and not objective.metric.on_labels) or not pool.weights
+        weights = {winner: 1.0} if is_plain else pool.weights
+        expected = pool.expected_score({int(c) for c in ledger.curves if planner.is_opener(c)})
+        deadline = began + (options.time_budget or math.inf) - planner.loading_seconds
+        arms = [*sorted(weights, key=lambda arm: -weights[arm]), *{winner} - set(weights)]
+        members = _Refits(objective, planner, ledger).run(arms, options, deadline)
+        blend = pool.blend({arm: weights[arm] for arm in members if arm in weights})
+        by_row = {ledger.rows[arm]: weight for arm, weight in blend.weights.items()}
+        self.predictions_.saved = {self.best_index_, *by_row}
+        return (
+            replace(blend, weights=by_row),
+            {ledger.rows[a]: m for a, m in members.items()},
+            expected,
+        )
+
+
+def _member_arms(planner: EnsemblePlanner, ledger: Ledger) -> list[int]:
+    return [a for arm in planner.pool.weights for a in ledger.curves[ledger.curve.values[arm]]]
+
+
+class _Lookout:
+    """Warns once, as soon as it shows that no arm can be finished in the time."""
+
+    def __init__(self, loop: Loop, seconds: float | None) -> None:
+        self._budget, self._seconds = loop.budget, seconds or math.inf
+
+    def __call__(self) -> None:
+        budget, ledger = self._budget, self._budget.ledger
+        has_hope = budget.seconds_left > 0 and not (ledger.spent_seconds + ledger.in_flight).all()
+        if ledger.finished or (has_hope and not ledger.played.values.any()):
+            return
+        turns = np.ceil((ledger.n_folds - ledger.played.values) / budget.workers)
+        scored = (ledger.played.values > 0) & ~ledger.failed.values
+        # A first fit that is still running takes at least as long as it has so far.
+        running = (budget.clock() - START_SECONDS) * math.ceil(ledger.n_folds / budget.workers)
+        end = (
+            budget.clock() + (turns * ledger.cost.values)[scored].min() if scored.any() else running
+        )
+        if end > self._seconds + max(1, 0.05 * self._seconds):
+            warn(
+                f"time_budget={self._seconds:g} cannot be kept: validating one model takes over "
+                f"{end:.0f} s. The fit goes on until one is done. Allow more time, or use fewer "
+                "splits or quicker families."
+            )
+            self._seconds = math.inf
+
+
+class _Refits:
+    """Fits arms on all the rows. Where time runs out, an arm's model from its first fold serves."""
+
+    def __init__(self, objective: Training, planner: EnsemblePlanner, ledger: Ledger) -> None:
+        self._objective, self._planner, self._ledger = objective, planner, ledger
+
+    def run(self, arms: list[int], options: Options, deadline: float) -> dict[int, Member]:
+        """Return a model for the first arm, and for all others for which one can be had."""
+        members: dict[int, Member] = {}
+        waiting = [arm for arm in arms if self._planner.refits or not self._stand_in(arm)]
+        if waiting:
+            with closing(hire(self._objective, options)) as workers:
+                self._refit(workers, waiting, members, deadline)
+        for arm in set(arms) - set(members):
+            if pickled := self._stand_in(arm):
+                members[arm] = pickle.loads(pickled)
+        if arms[0] not in members:
+            score = self._objective(self._pull(arms[0])).scores[0]
+            if not isinstance(score.kept, Member):
+                raise ValueError(f"The best model failed on all the rows:\n{score.error}")
+            members[arms[0]] = score.kept
+        return {arm: members[arm] for arm in arms if arm in members}
+
+    def _refit(
+        self, workers: Any, waiting: list[int], members: dict[int, Member], deadline: float
+    ) -> None:
+        running = 0
+        while (waiting or running) and (left := deadline - monotonic()) > 0:
+            if waiting and running < workers.size:
+                if self._planner.refit_cost(arm := waiting.pop(0)) < 1.2 * left:
+                    workers.submit(arm, self._pull(arm))
+                    running += 1
+                continue
+            for arm, outcome in workers.collect(min(left, Loop.TICK)):
+                running -= 1
+                if isinstance(outcome, Outcome) and isinstance(outcome.scores[0].kept, Member):
+                    members[arm] = outcome.scores[0].kept
+
+    def _pull(self, arm: int) -> Pull:
+        return Pull(int(self._ledger.branch.values[arm]), self._ledger.points[arm], ALL_ROWS)
+
+    def _stand_in(self, arm: int) -> bytes | None:
+        ledger = self._ledger
+        scores = (
+            s for a in ledger.curves[ledger.curve.values[arm]] for s in ledger.scores[a].values()
+        )
+        return next(filter(None, (kept_by(score).get(MODEL) for score in scores)), None)
