@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from banditune.automatic.estimators import BanditAutoClassifier, BanditAutoRegressor
     from banditune.automl.families import portfolio
     from banditune.bandit import Bandit, replay
     from banditune.bandit.simulation import gaussian_testbed, simulate
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Bandit",
+    "BanditAutoClassifier",
+    "BanditAutoRegressor",
     "BanditSearchCV",
     "compare",
     "gaussian_testbed",
@@ -23,6 +26,8 @@ __all__ = [
 # Loaded on first use: a worker, or a program that only needs `Bandit`, skips the rest.
 _HOMES = {
     "Bandit": "bandit",
+    "BanditAutoClassifier": "automatic.estimators",
+    "BanditAutoRegressor": "automatic.estimators",
     "BanditSearchCV": "search",
     "compare": "comparison",
     "gaussian_testbed": "bandit.simulation",
