@@ -40,6 +40,8 @@ class Budget:
     patience: float = math.inf
     # The curves that were begun in another space, which try no patience.
     excused: int = 0
+    # Whether the cap on fits is the search's own, and not the user's.
+    is_default: bool = False
 
     def __post_init__(self) -> None:
         self.reserve = int(min(self.reserve, self.fits - self.ledger.n_folds))
@@ -54,6 +56,11 @@ class Budget:
     def is_timed(self) -> bool:
         """Whether there is a deadline."""
         return self.seconds < math.inf
+
+    @property
+    def counts_only_fits(self) -> bool:
+        """Whether the user's currency is fits, so that a long one costs no more than a short."""
+        return self.fits < math.inf and not (self.is_default or self.is_timed or self.is_roomy)
 
     @property
     def is_roomy(self) -> bool:
@@ -71,6 +78,9 @@ class Budget:
         ledger, settings = self.ledger, self.settings
         if self.is_timed:
             return False
+        if self.counts_only_fits and self.repeatable and not ledger.n_fits:
+            # Until a score is in, any arm but a start would be a blind guess.
+            return ledger.n_in_flight >= max(settings.parents, len(ledger.regions))
         window = min(self.most_fits, self.patience * ledger.n_folds) * settings.window_share
         wave = min(self.most_arms, self.patience) * settings.wave_share
         if self.is_roomy and not self.repeatable:

@@ -119,8 +119,11 @@ class Chooser:
         # A branch that has no score yet counts as a typical one.
         gap = np.full(len(best), typical / unit)
         gap[scored] = np.minimum(gaps, unit * 1e9) / unit
-        parameters = 1 + np.array([region.n_parameters for region in ledger.regions])
-        room = parameters / np.sqrt(parameters + ledger.spent_fits)
+        parameters = np.array([max(region.n_parameters, 1) for region in ledger.regions])
+        # After n arms, the best in d parameters is off by about n to the power −2/d. Beyond four,
+        # most parameters matter little.
+        pace = 2 / np.minimum(parameters, 4)
+        room = np.sqrt(parameters + 1) / (1 + ledger.spent_fits / (parameters + 1)) ** pace
         return room**2 / (np.hypot(gap, math.sqrt(2) * room) + gap)
 
     def _scores_of(self, arms: Ints) -> Options:

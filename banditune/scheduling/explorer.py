@@ -56,6 +56,15 @@ class Explorer:
         return bool(self._fertile.any())
 
     @property
+    def is_opening(self) -> bool:
+        """Whether finishing an arm would be wasted, since the next few will most likely beat it.
+
+        That lasts for the starts or, with none known, for twice the arms that are spread out.
+        """
+        spread = min((self._proposer(branch).opening for branch in self._branches), default=0)
+        return len(self._ledger.curves) < self._budget.settings.parents + 2 * spread
+
+    @property
     def has_starts(self) -> bool:
         """Whether `start` may have more to give."""
         return bool(self._starts)

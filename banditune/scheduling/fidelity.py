@@ -61,6 +61,7 @@ class Fidelities:
             self._highest = self._levels.value(self._levels.code_at(np.ones(1))[0])
         hints = self._region.hints
         self.watches = budget.is_timed and hints.is_boosting and hints.many_rows
+        self._headroom = self._settings.headroom if budget.counts_only_fits else 1
         # The levels below a pull's top, in powers of `level_ratio`. A watched pull scores them all
         # and may end on the second, so it leaves out the lowest, which say too little.
         self._steps = np.arange(1.0, 5 if self.watches else 8)
@@ -92,7 +93,21 @@ class Fidelities:
 
     def starts(self) -> list[Point]:
         """Return the arms to try first."""
-        return self._region.hints.starts
+        starts = self._region.hints.starts
+        if self.axis is None or self._headroom == 1:
+            return starts
+        return [self._lengthened(point, self.axis) for point in starts]
+
+    def _lengthened(self, point: Point, axis: int) -> Point:
+        """Return a start with more rounds and, as far as the space has rounds for, a lower rate."""
+        rounds = self._headroom * self._region.size_of(point)
+        if (rate_axis := self._region.hints.rate_axis) is not None:
+            rates = self._region.dimensions[rate_axis]
+            rate = rates.value(point[rate_axis])
+            lower = rate / np.clip(self._highest / rounds, 1, self._settings.start_slowdown)
+            point = with_code(point, rate_axis, rates.nearest_codes(np.array([lower])).item())
+            rounds *= rate / rates.value(point[rate_axis])
+        return with_code(point, axis, self._levels.nearest_codes(np.array([rounds])).item())
 
     def confine(self, codes: Floats) -> Floats:
         """Return candidates with any parameter set that is, for now, not searched."""
@@ -201,7 +216,7 @@ class Fidelities:
         best_first = scored / np.sqrt(1 + np.arange(len(scored)))
         trend = linear_trend(seen, np.log(peak) + log_rate(seen), best_first, new)
         wanted = np.exp(trend - log_rate(new))
-        rounds = np.minimum(wanted, self._most_rounds(curves))
+        rounds = np.minimum(self._headroom * wanted, self._most_rounds(curves))
         new.codes[:, self.axis] = self._levels.nearest_codes(rounds)
         # Stopping at half of the peak costs little, but sooner does.
         return np.minimum(2 * self._highest / wanted, 1) ** 2

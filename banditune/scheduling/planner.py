@@ -45,7 +45,7 @@ class Planner:
             per_arm = ledger.n_folds if self.exhaustive else min(ledger.n_folds, 2)
             fits = max(self._settings.default_fits, 10 * ledger.n_folds) + per_arm * self._n_listed
             self._default_fits = fits + budget.reserve
-            budget = replace(budget, fits=self._default_fits)
+            budget = replace(budget, fits=self._default_fits, is_default=True)
         self.budget = budget
         self._chooser = Chooser(budget, policy)
         self._explorer = Explorer(budget, unlisted, starts, exhaustive=self.exhaustive)
@@ -155,9 +155,8 @@ class Planner:
 
     def _race(self) -> Pull | None:
         """Give a fold to the contender that the policy picks, if it prefers that to a new arm."""
-        ledger, race = self._ledger, self._now
-        # The starts come first, so that the first arm to be finished is the best of them.
-        is_due = self._explores and len(ledger.curves) >= self._settings.parents
+        race = self._now
+        is_due = self._explores and not self._explorer.is_opening
         if not (is_due and race.leader is not None and len(arms := race.contenders())):
             return None
         arm = self._chooser.arm(arms, self._rng)

@@ -30,6 +30,9 @@ class Proposer:
         self._encode = Encoder(self._region, fidelities.axis)
         self._surrogate = Surrogate(self._encode.owners, self._settings)
         self._tuned_at = self._settings.parents
+        # How many arms are first spread over the region.
+        spread = self._settings.spread_out * self._region.n_parameters
+        self.opening = 0 if self._hints.trusted else spread
 
     def start(self) -> Pull:
         """Return the first pull of the branch's first start, on all the rows."""
@@ -57,6 +60,8 @@ class Proposer:
         curves = Curves(*(column[kept] for column in vars(curves).values()))
         seen = self._encode(np.array([ledger.points[arm] for arm in curves.top.tolist()]))
         starts = [point for point in self.fidelities.starts() if self._is_new(point)]
+        # A start may differ from an arm that the user gave only by rounding at the end of a range.
+        starts = [point for point in starts if not np.isclose(point, seen.codes).all(axis=1).any()]
         candidates = self.fidelities.confine(self._candidates(seen.codes, rng))
         new = self._encode(np.vstack([*starts, candidates]))
         # The matrices are tiny, and BLAS threads would only fight the workers for cores.
@@ -110,8 +115,7 @@ class Proposer:
         """Return each candidate's expected improvement or, while too little is known, novelty."""
         ledger, settings = self._ledger, self._settings
         X, scored = seen.features, curves.score > -np.inf
-        opening = 0 if self._hints.trusted else settings.spread_out * self._region.n_parameters
-        if turn <= opening or not (scored.any() and X.shape[1]):
+        if turn <= self.opening or not (scored.any() and X.shape[1]):
             novelty = ((new.features[:, None] - X) ** 2).sum(axis=2).min(axis=1)
             # Otherwise the furthest point would always be a corner, and the cheapest one at that.
             return novelty**2 * np.exp(-12 * ((new.features - 0.5) ** 2).max(axis=1, initial=0))
@@ -120,9 +124,10 @@ class Proposer:
         unit = float(unit or gaps[-1] or 1)
         gaps = np.minimum(gaps, unit * 1e6) / unit
         squeezed = -np.arcsinh(gaps)
-        # Arms in flight count as middling, which keeps other workers away; failed ones as worst.
+        # Failed arms count as the worst. Those in flight get the surrogate's own forecast below.
         pending = ledger.claimed.values[curves.top] > ledger.played.values[curves.top]
-        y = np.where(pending & ~ledger.failed.values[curves.top], squeezed.mean(), squeezed[-1] - 1)
+        pending &= ~scored & ~ledger.failed.values[curves.top]
+        y = np.where(pending, squeezed.mean(), squeezed[-1] - 1)
         y[scored] = squeezed
         # Standardised, but a few near-equal scores must not be blown up into a pattern. The arms
         # tried show only part of how much the region's scores vary.
@@ -131,9 +136,12 @@ class Proposer:
         slope[scored] = 1 / np.hypot(1, gaps) / width
         errors = ledger.belief.noise / unit * slope
         covariance = ledger.belief.covariance(curves.best) * np.outer(errors, errors)
+        known = X[~pending], y[~pending], covariance[np.ix_(~pending, ~pending)]
         if turn >= settings.retune_growth * self._tuned_at:
-            self._surrogate.tune(X, y, covariance)
+            self._surrogate.tune(*known)
             self._tuned_at = turn
+        if pending.any():
+            y[pending] = self._surrogate.predict(*known, X[pending])[0][-pending.sum() :]
         return self._surrogate.expected_improvement(X, y, covariance, new.features)
 
     def _cost(self, curves: Curves, seen: Batch, new: Batch) -> Floats:

@@ -62,7 +62,7 @@ class Settings:
     # there the steps, and the surrogate's hopes for distant arms, shrink by this factor.
     caution: float = 0.65
     # With no known start, this many arms a parameter are first spread over the region.
-    spread_out: float = 0.8
+    spread_out: float = 1.2
     # Gain is divided by cost to this power. The power is doubled for an unknown estimator, whose
     # cheap arms show the lie of the land, and halved without a clock, when cost is only a guess.
     thrift: float = 0.5
@@ -78,6 +78,8 @@ class Settings:
     length_per_root_dimension: float = 0.27
     nugget: float = 0.01
     prior_width: float = 0.7
+    # The weight of a quadratic trend, which finds ridges such as that of rate against rounds.
+    trend: float = 0.3
     # The share of an arm's luck with a fold that its close neighbours have too.
     shared_luck: float = 0.6
     # The length scales are fitted again whenever the arms have grown by this factor.
@@ -89,6 +91,10 @@ class Settings:
     # An arm climbs to this many times its rounds if they are expected to gain this many spreads.
     climb: float = 2.5
     least_gain: float = 0.5
+    # Where only fits are counted, rounds are free. A pull then gets this many times the rounds that
+    # it is expected to need, which saves a climb, and a start's rate is up to this much lower.
+    headroom: float = 2.4
+    start_slowdown: float = 2
     # Even a quadratic model is quick on this many rows, so large data is first sampled down to it.
     sample_rows: float = 2500
     # On many rows, a booster's settings are first compared at this rate, where a fit is short.

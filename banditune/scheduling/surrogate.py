@@ -30,6 +30,7 @@ class Surrogate:
 
     def __init__(self, owners: NDArray[np.intp], settings: Settings) -> None:
         self._owners, self._shared = np.unique(owners, return_inverse=True)[1], settings.shared_luck
+        self._trend_weight = settings.trend
         n = len(set(owners.tolist()))
         length = settings.length_per_root_dimension * math.sqrt(max(n, 1))
         self._logs = self._prior = np.log([*[length] * n, settings.nugget])
@@ -43,17 +44,22 @@ class Surrogate:
         """
         return 1 + self._shared * noise, (1 - self._shared) * noise.diagonal()
 
+    def _trend(self, A: Floats, B: Floats) -> Floats:
+        """Return the kernel of a random quadratic form about the region's centre."""
+        return self._trend_weight * ((A - 0.5) @ (B - 0.5).T * (12 / A.shape[1])) ** 2
+
     def tune(self, X: Floats, y: Floats, noise: Floats) -> None:
         """Move the length scales and the nugget towards their most probable values."""
         by_feature = (X[:, None] - X[None]).reshape(-1, X.shape[1]) ** 2
         gaps = by_feature @ (self._owners[:, None] == np.arange(len(self._logs) - 1))
 
         boost, own = self._errors(noise)
+        trend = self._trend(X, X)
 
         def loss(logs: Floats) -> tuple[float, Floats]:
             weights, nugget = np.exp(-2 * logs[:-1]), math.exp(logs[-1])
             kernel, slope = _matern((gaps @ weights).reshape(len(X), len(X)))
-            factor = _inverse_factor(kernel * boost + np.diag(own + nugget))
+            factor = _inverse_factor(kernel * boost + trend + np.diag(own + nugget))
             precision = factor.T @ factor
             alpha = precision @ y
             residual = precision - np.outer(alpha, alpha)
@@ -73,16 +79,22 @@ class Surrogate:
 
     def expected_improvement(self, X: Floats, y: Floats, noise: Floats, new: Floats) -> Floats:
         """Return how far each row of `new` is expected to rise above the best of X."""
-        scaled = np.vstack([X, new]) * np.exp(-self._logs[self._owners])
+        mean, spread = self.predict(X, y, noise, new)
+        return expected_excess(mean[len(X) :] - mean[: len(X)].max(), spread[len(X) :])
+
+    def predict(self, X: Floats, y: Floats, noise: Floats, new: Floats) -> tuple[Floats, Floats]:
+        """Return the mean and the spread at the rows of X, and then at those of `new`."""
+        n, points = len(X), np.vstack([X, new])
+        scaled = points * np.exp(-self._logs[self._owners])
         norms = (scaled * scaled).sum(axis=1)
-        n = len(X)
         kernel = _matern(norms[:, None] + norms[:n] - 2 * scaled @ scaled[:n].T)[0]
-        boost, own = self._errors(noise)
-        factor = _inverse_factor(kernel[:n] * boost + np.diag(own + math.exp(self._logs[-1])))
-        projected = kernel @ factor.T
-        mean = projected @ (factor @ y)
-        spread = np.sqrt(np.maximum(1 - (projected[n:] ** 2).sum(axis=1), 1e-9))
-        return expected_excess(mean[n:] - mean[:n].max(), spread)
+        trend, (boost, own) = self._trend(points, X), self._errors(noise)
+        nugget = np.diag(own + math.exp(self._logs[-1]))
+        factor = _inverse_factor(kernel[:n] * boost + trend[:n] + nugget)
+        projected = (kernel + trend) @ factor.T
+        prior = 1 + self._trend_weight * (12 * ((points - 0.5) ** 2).mean(axis=1)) ** 2
+        variance = np.maximum(prior - (projected**2).sum(axis=1), 1e-9)
+        return projected @ (factor @ y), np.sqrt(variance)
 
 
 def expected_excess(mean: Any, spread: Any) -> Any:

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.stats import norm
 from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import Matern
+from sklearn.gaussian_process.kernels import DotProduct, Matern
 
 from banditune.scheduling.settings import Settings
 from banditune.scheduling.surrogate import Surrogate
@@ -11,9 +11,11 @@ def test_expected_improvement_matches_scikit_learns_gaussian_process():
     rng = np.random.default_rng(0)
     X, y, new = rng.random((20, 4)), rng.normal(size=20), rng.random((50, 4))
     kernel = Matern(2 * Settings.length_per_root_dimension, nu=2.5)
-    process = GaussianProcessRegressor(kernel, alpha=Settings.nugget, optimizer=None).fit(X, y)
-    mean, spread = process.predict(new, return_std=True)
-    z = (mean - process.predict(X).max()) / spread
+    kernel += Settings.trend * 3**2 * DotProduct(0) ** 2
+    process = GaussianProcessRegressor(kernel, alpha=Settings.nugget, optimizer=None)
+    process.fit(X - 0.5, y)
+    mean, spread = process.predict(new - 0.5, return_std=True)
+    z = (mean - process.predict(X - 0.5).max()) / spread
     actual = Surrogate(np.arange(4), Settings()).expected_improvement(X, y, np.zeros((20, 20)), new)
     np.testing.assert_allclose(actual, spread * (z * norm.cdf(z) + norm.pdf(z)), atol=1e-9)
 
