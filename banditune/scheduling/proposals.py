@@ -28,7 +28,9 @@ class Proposer:
         is_cautious = self._hints.trusted and (self._hints.few_rows or fidelities.is_drafting)
         self._caution = self._settings.caution if is_cautious else 1
         self._encode = Encoder(self._region, fidelities.axis)
-        self._surrogate = Surrogate(self._encode.owners, self._settings)
+        # A trend lures proposals far away, where a cautious search must not go.
+        trend = 0 if is_cautious else self._settings.trend
+        self._surrogate = Surrogate(self._encode.owners, self._settings, trend)
         self._tuned_at = self._settings.parents
         # How many arms are first spread over the region.
         spread = self._settings.spread_out * self._region.n_parameters

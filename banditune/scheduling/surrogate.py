@@ -26,11 +26,14 @@ def _inverse_factor(covariance: Floats) -> Floats:
 
 
 class Surrogate:
-    """Has a length scale for each parameter; `owners` says which one each feature belongs to."""
+    """Has a length scale for each parameter; `owners` says which one each feature belongs to.
 
-    def __init__(self, owners: NDArray[np.intp], settings: Settings) -> None:
+    `trend` is the weight of a quadratic trend beneath the Matérn kernel.
+    """
+
+    def __init__(self, owners: NDArray[np.intp], settings: Settings, trend: float = 0) -> None:
         self._owners, self._shared = np.unique(owners, return_inverse=True)[1], settings.shared_luck
-        self._trend_weight = settings.trend
+        self._trend_weight = trend
         n = len(set(owners.tolist()))
         length = settings.length_per_root_dimension * math.sqrt(max(n, 1))
         self._logs = self._prior = np.log([*[length] * n, settings.nugget])

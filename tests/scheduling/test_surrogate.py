@@ -16,7 +16,9 @@ def test_expected_improvement_matches_scikit_learns_gaussian_process():
     process.fit(X - 0.5, y)
     mean, spread = process.predict(new - 0.5, return_std=True)
     z = (mean - process.predict(X - 0.5).max()) / spread
-    actual = Surrogate(np.arange(4), Settings()).expected_improvement(X, y, np.zeros((20, 20)), new)
+    actual = Surrogate(np.arange(4), Settings(), Settings.trend).expected_improvement(
+        X, y, np.zeros((20, 20)), new
+    )
     np.testing.assert_allclose(actual, spread * (z * norm.cdf(z) + norm.pdf(z)), atol=1e-9)
 
 
