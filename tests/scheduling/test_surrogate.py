@@ -11,7 +11,7 @@ def test_expected_improvement_matches_scikit_learns_gaussian_process():
     rng = np.random.default_rng(0)
     X, y, new = rng.random((20, 4)), rng.normal(size=20), rng.random((50, 4))
     kernel = Matern(2 * Settings.length_per_root_dimension, nu=2.5)
-    kernel += Settings.trend * 3**2 * DotProduct(0) ** 2
+    kernel += Settings.trend * 3**2 * DotProduct(0, "fixed") ** 2
     process = GaussianProcessRegressor(kernel, alpha=Settings.nugget, optimizer=None)
     process.fit(X - 0.5, y)
     mean, spread = process.predict(new - 0.5, return_std=True)
