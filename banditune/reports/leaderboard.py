@@ -61,7 +61,9 @@ class Leaderboard(dict[str, list[Any]]):
         self.tolerance = float(tolerance)
 
         # All arms take part, so that an interval does not depend on which rows are shown.
-        intervals = paired_intervals(standings.scores[ranked], standings.source.test_ratio)
+        self._are_steps = standings.source.are_steps
+        samples = standings.mean[:, None] if self._are_steps else standings.scores
+        intervals = paired_intervals(samples[ranked], standings.source.test_ratio)
         _, low, high = intervals
         within = (low >= -tolerance) & (high <= tolerance)
         verdicts = np.select([within, high < 0], ["equivalent", "worse"], "undecided")
@@ -124,7 +126,9 @@ class Leaderboard(dict[str, list[Any]]):
                 f"Passed over: {counted(self._n_passed_over, 'arm')} much like a better one. "
                 "leaderboard(top=None) lists all."
             )
-        if self._n_splits == 1:
+        if self._are_steps:
+            notes.append("An arm that was paused shows its latest score.")
+        elif self._n_splits == 1:
             notes.append(f"One split gives no interval. For verdicts, use several {self._fold}s.")
         elif self._tally:
             tally = ", ".join(f"{n:,} {verdict}" for verdict, n in self._tally.most_common())

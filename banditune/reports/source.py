@@ -34,6 +34,8 @@ class Source:
         The columns of the data, if known.
     fold, fit : str
         The user's words for a fold and for a fit.
+    are_steps : bool
+        Whether the folds are the steps of one training, and an arm's score is that of its latest.
     """
 
     columns: dict[str, Any]
@@ -52,3 +54,4 @@ class Source:
     n_features: int | None = None
     fold: str = "fold"
     fit: str = "fit"
+    are_steps: bool = False

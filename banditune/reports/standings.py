@@ -74,6 +74,8 @@ class Standings:
         An arm that began on a later fold is shown as if it had met the folds in the first arm's
         order, by how much easier the best arms found one fold than another.
         """
+        if self.source.are_steps:
+            return self.scores
         played = np.array([pull["fold"] for pull in self.history] + [*range(self.n_splits)])
         order = np.array(list(dict.fromkeys(played.tolist())))
         starts = order.argsort()[played[self.first_pull]]
