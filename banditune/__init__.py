@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from banditune.bandit.simulation import gaussian_testbed, simulate
     from banditune.comparison import compare
     from banditune.search import BanditSearchCV
+    from banditune.search.tuning import tune
 
 __all__ = [
     "Bandit",
@@ -21,6 +22,7 @@ __all__ = [
     "portfolio",
     "replay",
     "simulate",
+    "tune",
 ]
 
 # Loaded on first use: a worker, or a program that only needs `Bandit`, skips the rest.
@@ -34,12 +36,15 @@ _HOMES = {
     "portfolio": "automl.families",
     "replay": "bandit",
     "simulate": "bandit.simulation",
+    "tune": "search.tuning",
 }
 
 
 def __getattr__(name: str) -> Any:
     if name in ("beliefs", "estimators", "plots", "policies"):
         return import_module(f"banditune.{name}")
+    if name == "__version__":
+        return import_module("importlib.metadata").version("banditune")
     if name not in _HOMES:
         raise AttributeError(f"module 'banditune' has no attribute {name!r}")
     return getattr(import_module(f"banditune.{_HOMES[name]}"), name)

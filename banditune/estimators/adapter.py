@@ -28,11 +28,15 @@ class Shape(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """Some rows, with their targets and their parameters for `fit`."""
+    """Some rows, with their targets and their parameters for `fit`.
+
+    `sizes` are those to which the model will be cut, for an adapter that must save them as it fits.
+    """
 
     X: Any
     y: Any
     params: Params
+    sizes: Sequence[int] = ()
 
 
 class Adapter:

@@ -45,7 +45,7 @@ class Unwrapped:
 
     def pass_on(self, rows: Sample) -> Sample:
         """Return other rows as the core must get them, once the wrappers are fitted."""
-        X, y, params = rows
+        X, y, params = rows.X, rows.y, rows.params
         for wrapper in self.wrappers:
             if (slot := _slot(wrapper)) == "steps":
                 for _, step in wrapper.steps[:-1]:

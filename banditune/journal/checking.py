@@ -23,10 +23,12 @@ TIES = 8
 
 # Returns the score of a fit's last point, or None if the fit ran out of time.
 Run = Callable[[Pull], Score | None]
+# Whether a pull can be run by itself, as a later step of a generator cannot.
+CanRun = Callable[[Pull], bool]
 
 
 def find_valid(
-    journals: list[Journal], now: Stamp, suspects: Collection[int], run: Run
+    journals: list[Journal], now: Stamp, suspects: Collection[int], run: Run, can_run: CanRun
 ) -> Journal | None:
     """Return the journal whose scores the present code gives, if there is one.
 
@@ -34,7 +36,7 @@ def find_valid(
     """
     journals = [journal for journal in journals if _likeness(journal, now)]
     journals.sort(key=lambda journal: _likeness(journal, now), reverse=True)
-    saved = {journal: _sound(journal.records) for journal in journals}
+    saved = {journal: _sound(journal.records, can_run) for journal in journals}
     holders = Counter(fit for records in saved.values() for fit in {r.pull for r in records})
     reruns = _Reruns(run)
     doubted = []
@@ -77,8 +79,8 @@ def _last(record: Record) -> Score:
     return record.outcome.scores[-1]
 
 
-def _sound(records: list[Record]) -> list[Record]:
-    return [record for record in records if record.outcome.scores and _last(record).error is None]
+def _sound(records: list[Record], can_run: CanRun) -> list[Record]:
+    return [r for r in records if r.outcome.scores and _last(r).error is None and can_run(r.pull)]
 
 
 def _cheap(

@@ -85,7 +85,8 @@ def resume(
             with closing(hire(objective.afresh())) as workers:
                 scores = {record.pull.fit: record.outcome.scores[-1] for record in known}
                 run = partial(_rerun, workers, fit_timeout or time_budget, scores)
-                journal = find_valid(journals, now, _suspects(objective), run) or new
+                can_run = getattr(objective, "is_checkable", lambda pull: True)
+                journal = find_valid(journals, now, _suspects(objective), run, can_run) or new
         with journal:
             first_seed = journal.begin(seed, now)
             seed = seed if seed_is_chosen else first_seed

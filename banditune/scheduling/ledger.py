@@ -204,9 +204,8 @@ class Ledger:
     def _arms_of(self, pull: Pull) -> list[int]:
         return [self.arm(pull.branch, point) for point in pull.points] if pull.rows is None else []
 
-    def _enter(self, arm: int, pull: Pull, score: Score, elapsed: float) -> None:
+    def _note(self, arm: int, pull: Pull, score: Score, elapsed: float) -> None:
         self.scores[arm][pull.fold] = score
-        self.claimed.values[arm] += 1
         self.history.append(
             {
                 "arm": self.rows.setdefault(arm, len(self.rows)),
@@ -219,6 +218,10 @@ class Ledger:
                 "reason": pull.reason,
             }
         )
+
+    def _enter(self, arm: int, pull: Pull, score: Score, elapsed: float) -> None:
+        self._note(arm, pull, score, elapsed)
+        self.claimed.values[arm] += 1
         if score.error is None:
             self.played.values[arm] += 1
         else:

@@ -2,16 +2,33 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
-from typing import Any
+from typing import Any, Protocol
 
-from banditune.scheduling.planner import AHEAD, CHECKPOINT, Planner
+from banditune.scheduling.budget import Budget
+from banditune.scheduling.planner import AHEAD, CHECKPOINT
 from banditune.scheduling.records import Outcome, Pull, Record, Score
 from banditune.workers.protocol import Lost, Workers
 
 OFF_PLAN = -1
+
+
+class Decisions(Protocol):
+    """What the loop asks of a `Planner`, or of a `Pacer`."""
+
+    @property
+    def budget(self) -> Budget: ...
+    @property
+    def rescued(self) -> int | None: ...
+    def next(self) -> Pull | None: ...
+    def rescue(self) -> Pull | None: ...
+    def finish(self, arm: int) -> Pull | None: ...
+    def ahead(self) -> Iterator[Pull]: ...
+    def restart(self, ticket: int) -> None: ...
+    def learn(self, rewards: list[tuple[int, float]]) -> None: ...
+    def stop_reason(self) -> str: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,14 +73,14 @@ class Loop:
 
     def __init__(
         self,
-        planner: Planner,
+        planner: Decisions,
         workers: Workers,
         *,
         fit_timeout: float | None = None,
         strict: bool = False,
         plan: str = "",
     ) -> None:
-        self._planner, self._workers = planner, workers
+        self.planner, self._workers = planner, workers
         self.budget, self._ledger = planner.budget, planner.budget.ledger
         self._fit_timeout, self._strict = fit_timeout or math.inf, strict
         self._plan = plan
@@ -115,16 +132,16 @@ class Loop:
 
     def run(self) -> str:
         """Search until the planner or `on_pull` says to stop, and return the reason."""
-        self._drive(self._planner.next, on_plan=True)
+        self._drive(self.planner.next, on_plan=True)
         if not self._stopped:
             self._wind_down()
-            return self._planner.stop_reason()
-        self._drive(self._planner.rescue, on_plan=False)
+            return self.planner.stop_reason()
+        self._drive(self.planner.rescue, on_plan=False)
         return "callback"
 
     def finish(self, arm: int) -> None:
         """Score an arm on its remaining folds."""
-        self._drive(lambda: self._planner.finish(arm), on_plan=False)
+        self._drive(lambda: self.planner.finish(arm), on_plan=False)
 
     def salvage(self) -> None:
         """After an interruption, enter the results that were waiting for their turn."""
@@ -158,7 +175,7 @@ class Loop:
         if idle <= 0 or all(order.pull.reason == AHEAD for order in self._open):
             return
         fresh = (
-            p for p in self._planner.ahead() if p not in self._unasked and p not in self._arrived
+            p for p in self.planner.ahead() if p not in self._unasked and p not in self._arrived
         )
         for pull in list(islice(fresh, idle)):
             if not self.budget.repeatable:
@@ -192,7 +209,7 @@ class Loop:
             self._queued.append(order)
         self._tickets += 1
         if self._tickets % CHECKPOINT == 0 and self.budget.repeatable:
-            self._planner.restart(self._tickets)
+            self.planner.restart(self._tickets)
 
     def _unasked_jobs(self) -> list[int]:
         running = self._running.items() if self._unasked else ()
@@ -247,7 +264,7 @@ class Loop:
         history = self._ledger.history
         start, had_winner = len(history), bool(self._ledger.finished)
         rewards = self._ledger.close(order.pull, record.outcome, record.elapsed)
-        self._planner.learn(rewards)
+        self.planner.learn(rewards)
         if not is_news:
             return
         if self._ledger.finished and not had_winner:
@@ -262,7 +279,7 @@ class Loop:
             return False
         overdue = list(self._open)
         if not ledger.finished:
-            if (arm := self._planner.rescued) is None:
+            if (arm := self.planner.rescued) is None:
                 return False
             overdue = [
                 order

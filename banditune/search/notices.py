@@ -24,10 +24,10 @@ def require_winner(table: Table, stop_reason: str) -> None:
         return
     failed = table.failed.sum()
     cause = f"All the {failed} arms tried failed."
-    if stop_reason == "max_fits" and not table.failed.all():
+    if stop_reason in ("max_fits", "max_steps") and not table.failed.all():
         cause = (
             f"After {failed} arms failed, too few fits were left to score another on every fold. "
-            "Raise max_fits."
+            f"Raise {stop_reason}."
         )
     raise ValueError(f"{cause} {_describe_failures(table)}")
 

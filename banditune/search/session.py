@@ -21,6 +21,7 @@ from banditune.scheduling.records import Record, Start
 from banditune.scheduling.settings import Settings
 from banditune.search.options import Options
 from banditune.search.starts import constrain, find_starts
+from banditune.space.families import Branch
 from banditune.space.region import Region
 from banditune.workers import Workers, open_workers
 
@@ -76,18 +77,10 @@ def open_session(
         seed, journal = open_journal(stack, objective, options, (picks, starts), carried)
         began -= max(past.elapsed, journal.elapsed if journal else 0.0)
         workers = stack.enter_context(closing(hire(objective, options)))
-        budget = Budget(
-            ledger,
-            lambda: monotonic() - began,
-            workers.size,
-            settings,
-            arms=max((options.n_iter or math.inf) - past.other_arms, 1),
-            fits=options.max_fits or math.inf,
-            seconds=options.time_budget or math.inf,
-            reserve=(ledger.n_folds - 1) * picks,
-            repeatable=options.random_state is not None or journal is not None,
-            patience=options.patience or math.inf,
-        )
+        caps = caps_of(options)
+        caps["reserve"] = (ledger.n_folds - 1) * picks
+        caps["arms"] = max(caps["arms"] - past.other_arms, 1)
+        budget = Budget(ledger, lambda: monotonic() - began, workers.size, settings, **caps)
         planner = planning(budget, options.policy, seed, starts)
         plan = journal.plan if journal else ""
         loop = Loop(planner, workers, fit_timeout=options.fit_timeout, strict=strict, plan=plan)
@@ -100,15 +93,33 @@ def open_session(
             planner.renew()
         if journal is not None:
             _merge(loop, journal, carried)
-        listen(loop, options)
-        if options.verbose:
-            from banditune.search.progress import Progress
-
-            progress = Progress(planner, objective.branches, options.verbose > 1)
-            stack.enter_context(progress)
-            loop.on_pull.append(progress.on_pull)
-            loop.on_wait.append(progress.refresh)
+        listen(loop, options.callback)
+        show_progress(stack, loop, objective.branches, options.verbose)
         yield loop
+
+
+def caps_of(options: Options) -> dict[str, Any]:
+    """Return the fields of a `Budget` that the options set."""
+    return {
+        "arms": options.n_iter or math.inf,
+        "fits": options.max_fits or math.inf,
+        "seconds": options.time_budget or math.inf,
+        "patience": options.patience or math.inf,
+        "repeatable": options.random_state is not None or options.journal is not None,
+    }
+
+
+def show_progress(
+    stack: ExitStack, loop: Loop, branches: Sequence[Branch], verbose: int, sign: int = 1
+) -> None:
+    """Show the progress of a `verbose` search, until the stack is closed."""
+    if verbose:
+        from banditune.search.progress import Progress
+
+        planner: Any = loop.planner
+        progress = stack.enter_context(Progress(planner, branches, verbose > 1, sign))
+        loop.on_pull.append(progress.on_pull)
+        loop.on_wait.append(progress.refresh)
 
 
 def read_space(objective: Objective, options: Options) -> tuple[Sequence[Region], list[Start]]:
@@ -183,9 +194,9 @@ def _merge(loop: Loop, journal: Resumed, carried: list[Record]) -> None:
     loop.on_record.append(journal.save)
 
 
-def listen(loop: Any, options: Options) -> None:
+def listen(loop: Loop, callback: Callable[[dict[str, Any]], Any] | None) -> None:
     """Have the user's callback told of each new row of the history."""
-    if (callback := options.callback) is not None:
+    if callback is not None:
         # Only True stops: a callback may pass on, say, the count that `write` returned.
         loop.on_pull.append(lambda row: _is_true(callback(dict(row))))
 

@@ -90,6 +90,8 @@ class Memory:
         """
         branches = [replace(b, estimator=clone(b.estimator)) for b in problem.given]
         saved = [_Saved(branch, _key(branch)) for branch in branches]
+        # Predictions are large, and are kept only for a warm start that is known to be wanted.
+        records = records if search.warm_start else [_without_predictions(r) for r in records]
         self.pulls = self.pulls + [(saved[r.pull.branch], r) for r in records if r.outcome.scores]
         self.space = [each.key for each in saved]
         self.elapsed = max((record.elapsed for _, record in self.pulls), default=0.0)
@@ -105,6 +107,13 @@ class Memory:
             self.drawn = None
         if self.scoring is None:
             self.pulls = []
+
+
+def _without_predictions(record: Record) -> Record:
+    if all(score.kept is None for score in record.outcome.scores):
+        return record
+    scores = tuple(replace(score, kept=None) for score in record.outcome.scores)
+    return replace(record, outcome=replace(record.outcome, scores=scores))
 
 
 def _scoring(problem: Problem) -> str | None:

@@ -148,6 +148,13 @@ def read_branches(
     return branches
 
 
+def read_bare_space(name: str, space: Any) -> list[Branch]:
+    """Return the branches of a space that belongs to no estimator."""
+    if space is None:
+        raise TypeError("space must be a dict or a list of dicts, got None.")
+    return [_read_branch(name, None, part) for part in _parts(name, space)]
+
+
 def _with_built_in_spaces(families: list[_Family], given: str, auto: _Spaces) -> list[_Family]:
     if given != AUTO:
         raise ValueError(
@@ -218,7 +225,7 @@ def _read_branch(family: str, estimator: Any, space: Mapping[str, Any]) -> Branc
                 "range use scipy.stats.uniform, loguniform or randint; for two values, a list."
             )
     branch = Branch(family, estimator, {n: as_dimension(n, space[n]) for n in sorted(space)})
-    if space:
+    if space and estimator is not None:
         _check_names(branch)
     return branch
 

@@ -2,9 +2,10 @@
 
 import threading
 import uuid
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 from distributed import KilledWorker, WorkerPlugin, get_worker
@@ -34,6 +35,11 @@ class _Resident(WorkerPlugin):
         return self._held
 
 
+class _Placed(NamedTuple):
+    task: Any
+    address: str | None
+
+
 def _fit(name: str, task: Any) -> Any:
     resident: Any = get_worker().plugins[name]
     job, setting = resident.load()
@@ -54,6 +60,7 @@ class DaskWorkers(CallbackWorkers):
         self._held_back: dict[int, Any] = {}
         self._suspects: dict[int, Any] = {}
         self._on_trial: int | None = None
+        self._places: dict[int, str] = {}
         self._abandoned: list[Any] = []
         with ExitStack() as stack:
             self._client.register_plugin(_Resident(job, setting), name=self._name)
@@ -64,6 +71,14 @@ class DaskWorkers(CallbackWorkers):
     def submit(self, ticket: int, task: Any, limit: float | None = None) -> None:
         self._held_back[ticket] = task
         self._dispatch()
+
+    def submit_to(self, place: int, ticket: int, task: Any, limit: float | None = None) -> None:
+        """Like `submit`, on the worker that had this place before, for as long as it lives."""
+        threads = self._client.nthreads()
+        if threads and self._places.get(place) not in threads:
+            taken = Counter(self._places.values())
+            self._places[place] = min(threads, key=lambda name: taken[name] / threads[name])
+        self.submit(ticket, _Placed(task, self._places.get(place)), limit)
 
     def _dispatch(self) -> None:
         if self._on_trial in self._running:
@@ -77,7 +92,13 @@ class DaskWorkers(CallbackWorkers):
             super().submit(self._on_trial, task)
 
     def _start(self, task: Any, announce: Callable[[Any], None]) -> Any:
-        future = self._client.submit(_fit, self._name, task, **{"pure": False, **self._options})
+        options, bare = {"pure": False, **self._options}, task
+        if isinstance(task, _Placed):
+            options, bare = (
+                options | {"workers": task.address, "allow_other_workers": True},
+                task.task,
+            )
+        future = self._client.submit(_fit, self._name, bare, **options)
         future.add_done_callback(lambda _: announce(None))
         return future, task, self.now()
 

@@ -1,19 +1,9 @@
-"""The user's policy takes the decisions at every level, and any objective uses the same loop."""
-
-from dataclasses import dataclass, fields
+"""The user's policy takes the decisions at every level."""
 
 import numpy as np
 from scipy import stats
 
-from banditune.policies import Thompson
 from banditune.scheduling.planner import RULES
-from banditune.scheduling.records import Outcome, Score
-from banditune.scheduling.settings import Settings
-from banditune.search.options import Options
-from banditune.search.session import open_session
-from banditune.space.dimensions import Range
-from banditune.space.families import Branch
-from banditune.space.region import Hints, Region
 from tests.search.fakes import Log, Scripted, X, qualities, search, y
 
 SQUARE = {"a": stats.uniform(), "b": stats.uniform()}
@@ -54,38 +44,3 @@ def test_the_history_gives_each_pulls_reason(tmp_path):
     reasons = [row["reason"] for row in search(FAMILIES, max_fits=60).fit(X, y).history_]
     assert reasons[:3] == ["start", "start", "propose"]
     assert {"race"} < set(reasons) <= set(RULES)
-
-
-@dataclass
-class Parabola:
-    """A plain function as an objective."""
-
-    calls: Log
-    branches = (Branch("parabola", None, {"x": Range(-2.0, 2.0)}),)
-    order, recheck = (0,), False
-
-    def regions(self):
-        return [Region(list(self.branches[0].axes), lambda: Hints([(0.0,)]))]
-
-    def __call__(self, pull):
-        self.calls.append(pull)
-        return Outcome((Score(-((pull.point[0] - 1.2) ** 2)),), 0.0)
-
-    def identity(self):
-        return ("parabola",)
-
-    def afresh(self):
-        return self
-
-
-def test_a_plain_function_is_searched_and_resumed_by_the_same_loop(tmp_path):
-    given = {"policy": Thompson(), "max_fits": 25, "journal": tmp_path, "random_state": 0}
-    given |= {"error_score": np.nan, "return_train_score": False, "verbose": 0}
-    options = Options(**dict.fromkeys(field.name for field in fields(Options)) | given)
-    objective = Parabola(Log())
-    for _ in range(2):
-        with open_session(objective, options, Settings(), 0.0, picks=False) as loop:
-            assert loop.run() == "max_fits"
-    ledger = loop.budget.ledger
-    assert abs(ledger.points[ledger.belief.mean.argmax()][0] - 1.2) < 0.05
-    assert len(objective.calls) == 25

@@ -1,0 +1,81 @@
+"""The result of `tune`."""
+
+from typing import Any
+
+import numpy as np
+
+from banditune.objectives.cv.scoring import SINGLE
+from banditune.reports import Reports
+from banditune.reports.source import Source
+from banditune.scheduling.steps import StepLedger
+from banditune.search.results import Table
+from banditune.space.families import Branch
+
+
+class TuneResult(Reports):
+    """What `tune` found. The functions in `banditune.plots` take it, as does ``start_from``.
+
+    Attributes
+    ----------
+    best_params : dict
+    best_score : float
+        The winner's score, from a run to the end. As the best of many, it is optimistic.
+    history : list of dict
+        One row for each step that was run, as in a search's ``history_``, and with the arm's
+        ``params``. ``fold`` is the repeat, or the number of epochs before this one.
+    steps_run : int
+    stop_reason : str
+        As a search's ``stop_reason_``, with ``"max_steps"`` in place of ``"max_fits"``.
+    """
+
+    def __init__(self, source: Source) -> None:
+        self._source, sign = source, -1 if source.minimize else 1
+        params, means = source.columns["params"], source.columns[f"mean_test_{SINGLE}"]
+        self.best_params = dict(params[source.winner])
+        self.best_score = sign * float(means[source.winner])
+        self.history = [users_row(row, params[row["arm"]], sign) for row in source.history]
+        self.steps_run, self.stop_reason = source.n_fits, source.stop_reason
+
+    def _report_source(self) -> Source:
+        return self._source
+
+    def _repr_html_(self) -> str:
+        return self._summary_html()
+
+    def __repr__(self) -> str:
+        names = "best_score", "best_params", "steps_run", "stop_reason"
+        return f"TuneResult({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
+
+
+def users_row(row: dict[str, Any], params: dict[str, Any], sign: int) -> dict[str, Any]:
+    """Return a row of the ledger's history with its arm's parameters, and the score's own sign."""
+    return row | {"score": sign * row["score"], "params": params}
+
+
+class StepTable(Table):
+    """The arms of a search over steps. An arm's score is its latest, and each step is a column."""
+
+    def __init__(self, ledger: StepLedger, branches: list[Branch]) -> None:
+        super().__init__(ledger, branches, np.nan)
+        self._paths = [ledger.paths[arm] for arm in self.arms]
+        self.finished = np.isin(self.arms, ledger.finished)
+        # Only a finished arm reaches the last column. One that ended by itself stays level.
+        self.width = int(np.max(self._played + ~(self.finished | self.failed), initial=1))
+
+    def cv_results(self, *args: Any, **options: Any) -> dict[str, Any]:
+        table = np.full((len(self.arms), self.width), np.nan)
+        for row, path in enumerate(self._paths):
+            table[row, : len(path)] = path
+            table[row, len(path) :] = path[-1] if self.finished[row] else np.nan
+        latest = np.where(self.failed, np.nan, self._ledger.belief.mean[self.arms])
+        seconds = [np.mean([score.fit_time for score in own.values()]) for own in self._scores]
+        return {f"split{step}_test_{SINGLE}": column for step, column in enumerate(table.T)} | {
+            "estimator": self._families,
+            "params": [branch.params(point) for branch, point in self.points],
+            "n_folds": np.where(
+                self.finished, self.width, np.minimum(self._played, self.width - 1)
+            ),
+            "mean_fit_time": np.array(seconds),
+            f"mean_test_{SINGLE}": latest,
+            f"rank_test_{SINGLE}": self._rank(latest),
+        }

@@ -1,0 +1,1 @@
+"""`tune` against Optuna, in epochs spent on real training loops."""
