@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from banditune.search import BanditSearchCV
     from banditune.search.tuning import tune
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Bandit",
     "BanditAutoClassifier",
