@@ -228,6 +228,7 @@ class CrossValidation:
             parts.adapter.fit_watched(parts.core, given, sizes, look_at)
             if looks:
                 return fitted
+        given = given._replace(sizes=self._sizes(pull))
         parts.core = (parts.adapter.fit_lean if lean else parts.adapter.fit)(parts.core, given)
         return replace(fitted, model=parts.around(parts.core))
 
