@@ -144,7 +144,9 @@ class Budget:
         owed = self.ledger.n_folds - self.ledger.claimed.values
         within = owed <= self.fits_left
         if self.is_timed:
-            needed = np.ceil(owed / self.workers) * self.ledger.cost.values * self.settings.slack
+            # An arm that is under way is not given up for one slow fold.
+            slack = self.settings.slack ** (self.ledger.played.values < 2)
+            needed = np.ceil(owed / self.workers) * self.ledger.cost.values * slack
             within &= needed <= max(self.seconds_left, 0)
         return within
 

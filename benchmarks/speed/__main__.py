@@ -32,6 +32,7 @@ def parse():
     add("--rows", type=int, help="the most training rows, in place of each track's own")
     add("--quick", action="store_true", help="three sets: about 20 minutes")
     add("--report", action="store_true", help="run nothing; --strategies may name labels")
+    add("--write", type=Path, help="a Markdown file for the report")
     add("--out", type=Path, default=Path(__file__).parents[1] / "runs" / "speed")
     args = parser.parse_args()
     if args.without:
@@ -72,7 +73,10 @@ def main():
         run_missing(cells, chosen, terms, args.label, args.fraction, args.again)
     labels = [name if name in PEERS else args.label or name for name in strategies]
     saved = [peer for peer in PEERS if any(terms.path(cell, peer).exists() for cell in cells)]
-    print(report(cells, labels if set(labels) & set(PEERS) else saved + labels, terms))
+    text = report(cells, labels if set(labels) & set(PEERS) else saved + labels, terms)
+    print(text)
+    if args.write:
+        args.write.write_text(text + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
