@@ -31,6 +31,9 @@ _PLACEHOLDER = re.compile(
     rf"{NULL.pattern}|[-–—?.*_/:0\s]+|#[a-z/0]+[!?]|n\.[ad]\.?|nil|missing|unknown"
 )
 _CODE = re.compile(r"\s*(0\d+|\d{16,})\s*")
+_MEASURE = re.compile(r"[-+]?\d[\d.,]*\s*([°%]?[^\W\d]{1,8}(/[^\W\d]{1,3})?)")
+_COMPACT_DATE = re.compile(r"(19|20)\d{6}(\.0)?")
+_SHORT_DATE = re.compile(r"(\d\d)([/.-])\d\d\2(\d\d)")
 _STYLES = {
     NUMBERS: ("with a decimal point", "with a decimal comma"),
     DATES: ("month first", "day first"),
@@ -52,6 +55,8 @@ class Format:
         Unreadable values that are known to count as missing.
     limits : tuple of float
         Dates outside these, in seconds since 1970, count as missing.
+    pattern : str
+        The unit that follows each number, or the layout of dates that look like something else.
     """
 
     kind: str
@@ -59,6 +64,7 @@ class Format:
     zone: Any = None
     strays: frozenset[Any] = frozenset()
     limits: tuple[float, float] = CALENDAR
+    pattern: str = ""
 
     def read(self, column: Column) -> Floats:
         """Return numbers, or dates as seconds since 1970, with NaN for what is missing."""
@@ -114,8 +120,10 @@ class Format:
         return False, parsed, None if points else values[differ][0]
 
     def _parse(self, values: NDArray[Any], style: bool) -> Floats:
+        if self.pattern and self.kind == DATES:
+            return parsing.parse_laid_out(values, self.pattern)
         if self.kind == NUMBERS:
-            return parsing.parse_numbers(values, style)
+            return parsing.parse_numbers(parsing.without_unit(values, self.pattern), style)
         return parsing.parse_dates(values, style, self.zone)
 
 
@@ -124,12 +132,15 @@ def find_format(column: Column) -> Format:
     if column.values.dtype != object:
         if np.isnan(column.values).all():
             return Format(EMPTY)
-        return (
-            Format(DATES, zone=column.zone) if column.values.dtype.kind == "M" else Format(NUMBERS)
-        )
+        if column.values.dtype.kind == "M":
+            return Format(DATES, zone=column.zone)
+        could_be_dates = 19e6 < np.nanmin(column.values) <= np.nanmax(column.values) < 21e6
+        return (could_be_dates and _laid_out(column)) or Format(NUMBERS)
     rows, values = column.distinct
     if all(NULL.fullmatch(str(value).strip()) for value in values):
         return Format(EMPTY)
+    if format := _laid_out(column):
+        return format
     guess = guess_format(parsing.sample_of(values, SAMPLE))
     if guess.kind == LEVELS or (guess.kind == NUMBERS and column.declared):
         return Format(LEVELS)
@@ -164,7 +175,39 @@ def guess_format(sample: NDArray[Any]) -> Format:
         if (~np.isnan(parsed) & ~unlikely).sum() > (_unread(sample, parsed) | unlikely).sum():
             zone = parsing.find_zone(sample, bool(style)) if kind == DATES else None
             return Format(kind, zone=zone)
+    units = {match and match[1] for match in map(_MEASURE.fullmatch, _filled(sample))}
+    if len(sample) > ONE_HOT_LEVELS and len(units) == 1 and (unit := units.pop()):
+        return Format(NUMBERS, pattern=unit)
     return Format(LEVELS)
+
+
+def _laid_out(column: Column) -> Format | None:
+    """Return the format of dates such as 20240301 and 24-03-01, if every value is one."""
+    values = column.distinct[1]
+    texts = _filled(parsing.sample_of(values, SAMPLE))
+    if len(texts) <= ONE_HOT_LEVELS:
+        return None
+    if all(map(_COMPACT_DATE.fullmatch, texts)):
+        pattern = "%Y%m%d"
+    elif all(matches := [_SHORT_DATE.fullmatch(text) for text in texts]):
+        first, last = ([int(match[n]) for match in filter(None, matches)] for n in (1, 3))
+        # Days run from 1 to 31. Years go beyond that, or else mostly span less.
+        is_sure = max(first) > 31
+        if not (is_sure or 2 * np.ptp(first) < np.ptp(last)):
+            return None
+        pattern = "%y{0}%m{0}%d".format(texts[0][2])
+    else:
+        return None
+    if _unread(values, parsing.parse_laid_out(values, pattern)).any():
+        return None
+    if pattern.startswith("%y") and not is_sure:
+        warn(f"Column {column.name!r} is ambiguous: {texts[0]!r} is read year first. {_REMEDY}.")
+    return Format(DATES, style=False, pattern=pattern)
+
+
+def _filled(values: NDArray[Any]) -> list[str]:
+    texts = (str(value).strip() for value in values)
+    return [text for text in texts if not _PLACEHOLDER.fullmatch(text)]
 
 
 def _are_codes(values: NDArray[Any], parsed: Floats) -> bool:

@@ -53,6 +53,11 @@ def parse_numbers(values: NDArray[Any], decimal_comma: bool) -> Floats:
     return numbers
 
 
+def without_unit(values: NDArray[Any], unit: str) -> NDArray[Any]:
+    """Return the values with a unit taken off their ends."""
+    return np.array([str(v).strip().removesuffix(unit) for v in values], object) if unit else values
+
+
 def _number(text: str, mark: str) -> float:
     bare = text.translate(_SIGNS).strip()
     if bare.startswith("(") and bare.endswith(")"):
@@ -95,6 +100,15 @@ def parse_dates(values: NDArray[Any], day_first: bool, zone: Any = None) -> Floa
                 break
     left = np.isnan(seconds)
     seconds[left] = one_by_one(values[left])
+    return seconds
+
+
+def parse_laid_out(values: NDArray[Any], layout: str) -> Floats:
+    """Read dates in a layout of `strptime`, or else those that are written out in full."""
+    texts = np.array([str(value).strip().removesuffix(".0") for value in values], object)
+    seconds = _with_format(texts, layout, None)
+    left = np.isnan(seconds)
+    seconds[left] = _with_format(texts[left], "ISO8601", None)
     return seconds
 
 

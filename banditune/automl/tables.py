@@ -46,7 +46,12 @@ def read_columns(X: Any) -> Iterator[Column]:
     """Yield the columns of a frame, an array, a sparse matrix or a list of rows."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        yield from map(_from_series, frame.iter_columns())
+        # Taking columns one by one is slow, which one row of a wide table would notice.
+        dtypes = enumerate(X.dtypes if isinstance(X, pd.DataFrame) else ())
+        plain = [n for n, dtype in dtypes if isinstance(dtype, np.dtype) and dtype.kind in "biuf"]
+        numbers = dict(zip(plain, X.iloc[:, plain].to_numpy(float).T, strict=True)) if plain else {}
+        for n, name in enumerate(frame.columns):
+            yield Column(name, numbers[n]) if n in numbers else _from_series(frame.get_column(name))
         return
     if issparse(X):
         if X.shape[0] * X.shape[1] > MAX_DENSE_CELLS:

@@ -44,6 +44,28 @@ def swap_marks(texts):
     return texts.str.translate(str.maketrans(",.", ".,"))
 
 
+@pytest.mark.parametrize("kind", [int, float, str])
+def test_dates_written_as_eight_digits_are_dates(kind):
+    column = DAYS.dt.strftime("%Y%m%d").astype(kind)
+    assert_array_equal(encode(column), encode(DAYS))
+    assert_array_equal(encode(DAYS, like=column), encode(DAYS))
+    assert encode(column.astype(int) + 40).shape == (N, 1)
+
+
+def test_a_short_year_that_stands_first_is_found():
+    assert_array_equal(encode(DAYS.dt.strftime("%y-%m-%d")), encode(DAYS))
+    later = DAYS + pd.DateOffset(years=24)
+    with pytest.warns(UserWarning, match="year first"):
+        assert_array_equal(encode(later.dt.strftime("%y-%m-%d")), encode(later))
+    assert_array_equal(encode(later.dt.strftime("%d-%m-%y")), encode(later))
+
+
+def test_numbers_that_share_a_unit_are_numbers():
+    assert_array_equal(encode(AMOUNTS.map("{} kg".format)), encode(AMOUNTS))
+    assert_array_equal(encode(AMOUNTS, like=AMOUNTS.map("{}kg".format)), encode(AMOUNTS))
+    assert encode(AMOUNTS.astype(str) + np.where(FLAGS, " kg", " lb")).shape[1] > 1
+
+
 def with_gaps(column, word):
     return column.astype(object).mask(GAPS, word)
 
