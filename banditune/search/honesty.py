@@ -12,9 +12,20 @@ from banditune.objectives.cv.keeping import GAPS, kept_by
 from banditune.scheduling.ledger import Ledger
 from banditune.space.dimensions import Floats
 
+# Some luck still gets through: folds share training rows, and a proposal lies near the arms that
+# were lucky before it. On labels that are pure noise, it is this share of the luck that is found.
+SHARED_LUCK, PROPOSED_LUCK = 0.1, 0.35
 
-def corrected_score(ledger: Ledger) -> float:
-    """Return the mean over the folds of the chosen arms' scores. Some arm must be finished."""
+
+def corrected_score(ledger: Ledger, best: float) -> float:
+    """Return what is left of the winner's score, `best`, once its luck is taken out."""
+    firsts = {row["arm"]: row["reason"] for row in reversed(ledger.history)}
+    proposed = np.mean([reason in ("propose", "draft") for reason in firsts.values()])
+    luck = max(best - _score_of_choices(ledger), 0)
+    return float(best - luck * (1 + SHARED_LUCK + PROPOSED_LUCK * proposed))
+
+
+def _score_of_choices(ledger: Ledger) -> float:
     folds = range(ledger.n_folds)
     usual = np.mean([[ledger.scores[arm][f].value for f in folds] for arm in ledger.finished], 0)
     entries: list[list[tuple[float, ...]]] = [[] for _ in folds]

@@ -83,7 +83,7 @@ class KeepsPredictions:
         self, ledger: Ledger, tests: list[Rows], n_rows: int, *, are_labels: bool
     ) -> None:
         if ledger.finished and hasattr(self, "best_score_"):
-            self.corrected_score_ = min(corrected_score(ledger), float(self.best_score_))
+            self.corrected_score_ = corrected_score(ledger, float(self.best_score_))
             self.predictions_ = Predictions(ledger, tests, n_rows, are_labels=are_labels)
         if not getattr(self, "warm_start", False):
             for arm in np.flatnonzero(ledger.played.values < ledger.n_folds).tolist():
