@@ -22,6 +22,8 @@ def write(name):
     else:
         (X, target), task = TABLES[name](), LARGE_TASKS.get(name, "regression")
         X = X.dropna(subset=target)
+        # AutoGluon ignores columns of pandas' nullable integers.
+        X = X.astype(dict.fromkeys(X.select_dtypes("Int64"), float))
         y = X.pop(target)
     classes = None if task == "regression" else y.astype("category").cat.codes
     frame = X.assign(**{TARGET: y if classes is None else classes.astype(int)})
