@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import nullcontext
 from copy import copy
 from dataclasses import replace
 from os import PathLike
@@ -11,7 +12,7 @@ from typing import Any, Self
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from joblib import effective_n_jobs
+from joblib import effective_n_jobs, parallel_config
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.pipeline import Pipeline
@@ -23,7 +24,7 @@ from banditune.automatic.families import build_families
 from banditune.automatic.metric import Metric, as_signal
 from banditune.automatic.reading import TableReader
 from banditune.automatic.search import EnsembleSearch
-from banditune.automatic.training import Member, Training
+from banditune.automatic.training import Member, Target, Training
 from banditune.objectives.cv.folds import Folds, Rows
 from banditune.objectives.cv.problem import prepare
 from banditune.policies import Policy
@@ -35,6 +36,9 @@ from banditune.space.families import Branch, read_branches
 BATCH_ROWS = 50_000
 # With a journal, the splits are those for this budget, so that a longer one can resume it.
 JOURNAL_SECONDS = 60
+# A worker can take seconds to start. The built-in families watch the clock themselves, so up to
+# this budget one job does without.
+BRIEF_SECONDS = 20
 # Time splits keep this many stretches of rows apart when features are made from the target.
 STRETCHES = 25
 
@@ -134,9 +138,12 @@ class _Automatic(BaseEstimator):
                 delattr(self, name)
             self.search_, self.columns_, self._reader = search, reader.columns_, reader
             self._note_input(X, objective)
-            self._blend, members, self.expected_score_ = search._run(
-                objective, options, began, rows, X.shape[0], single=not self.ensemble
-            )
+            is_brief = (self.time_budget or math.inf) <= BRIEF_SECONDS
+            stays = is_brief and objective.is_built_in and effective_n_jobs(self.n_jobs) == 1
+            with parallel_config("sequential") if stays else nullcontext():
+                self._blend, members, self.expected_score_ = search._run(
+                    objective, options, began, rows, X.shape[0], single=not self.ensemble
+                )
         self._members = {row: members[row] for row in self._blend.weights}
         if search.best_index_ in members:
             search.best_estimator_ = self._as_estimator(members[search.best_index_])
@@ -176,7 +183,7 @@ class _Automatic(BaseEstimator):
         reader = TableReader()
         if is_built_in:
             X = reader.fit_transform(X, y[rows])
-            search.estimators = build_families(names, X, metric.n_classes)
+            search.estimators = build_families(names, X, metric)
             if Folds(X, None, splits, None, classify=False).follow_time and len(splits) > 1:
                 X = replace(X, blocks=np.arange(len(rows)) * STRETCHES // len(rows))
             elif groups is not None:
@@ -199,8 +206,8 @@ class _Automatic(BaseEstimator):
             scoring=metric.scoring,
         )
         problem = replace(problem, splitter=splitter)
-        ships = self.time_budget is not None
-        return Training(problem, metric=metric.of(rows), classes=classes, ships=ships), reader, rows
+        target, ships = Target(classes, len(rows), metric.floor), self.time_budget is not None
+        return Training(problem, metric=metric.of(rows), target=target, ships=ships), reader, rows
 
     def _family_names(self) -> list[str] | None:
         given = [self.families] if isinstance(self.families, str) else self.families
@@ -218,22 +225,21 @@ class _Automatic(BaseEstimator):
         return branches
 
     def _note_input(self, X: Any, objective: Training) -> None:
-        self.n_features_in_, self._n_rows = X.shape[1], objective.problem.folds.n_rows
+        self.n_features_in_ = X.shape[1]
         frame = nw.from_native(X, eager_only=True, pass_through=True)
-        self._library = frame.implementation.value if isinstance(frame, nw.DataFrame) else None
-        if self._library and all(isinstance(name, str) for name in self.columns_):
+        self._has_names = isinstance(frame, nw.DataFrame)
+        if self._has_names and all(isinstance(name, str) for name in self.columns_):
             self.feature_names_in_ = np.array(list(self.columns_), object)
-        self._classes, self._is_built_in = objective.classes, objective.is_built_in
-        if objective.classes is not None:
-            self.classes_ = objective.classes
+        self._target, self._is_built_in = objective.target, objective.is_built_in
+        if is_classifier(self):
+            self.classes_ = self._target.classes
 
     def _as_estimator(self, member: Member) -> Any:
         """Return a member as a model that takes the raw table."""
         if member.encoder is None:
             return member.model
         model = copy(member.model)
-        if self._classes is not None:
-            model.classes_ = self._classes
+        model.classes_ = self._target.classes
         return Pipeline([("read", self._reader), ("encode", member.encoder), ("model", model)])
 
     def _respond(self, X: Any) -> Floats:
@@ -246,7 +252,7 @@ class _Automatic(BaseEstimator):
                 rows = _safe_indexing(X, np.arange(start, min(start + BATCH_ROWS, X.shape[0])))
             rows = self._reader.transform(rows) if self._is_built_in else rows
             signals = {
-                key: as_signal(member.respond(rows, self._classes, self._n_rows))
+                key: as_signal(member.respond(rows, self._target))
                 for key, member in self._members.items()
             }
             responses.append(self._blend.respond(signals))
@@ -255,8 +261,9 @@ class _Automatic(BaseEstimator):
     def _matched(self, X: Any) -> Any:
         """Return the training table's columns, in their order."""
         frame, names = nw.from_native(X, eager_only=True, pass_through=True), list(self.columns_)
-        if self._library and isinstance(frame, nw.DataFrame):
-            if missing := [name for name in names if name not in set(frame.columns)]:
+        if self._has_names and isinstance(frame, nw.DataFrame):
+            given = set(frame.columns)
+            if missing := [name for name in names if name not in given]:
                 raise ValueError(
                     f"X lacks the columns {missing}, which it had in fit. Add them, if need be "
                     "with missing values."

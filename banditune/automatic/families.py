@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from banditune.automatic import learners
 from banditune.automatic.features import Encoder
+from banditune.automatic.metric import Metric
 from banditune.automatic.network import Network
 from banditune.automatic.reading import Table, TableReader
 from banditune.estimators.adapter import Params, Shape, as_range
@@ -18,7 +20,7 @@ from banditune.support.messages import suggest
 SIZE, RATE = "model__n_estimators", "model__learning_rate"
 _BOOSTED = {"n_estimators": (1, 8000), "learning_rate": (0.01, 0.4), "num_leaves": (3, 400)}
 _BOOSTED |= {"min_child_samples": (1, 150), "colsample_bytree": (0.1, 1), "reg_lambda": (1e-3, 50)}
-_FOREST = {"n_estimators": (1, 100), "max_features": (0.1, 1), "min_samples_leaf": (1, 30)}
+_FOREST = {"n_estimators": (1, 62), "max_features": (0.1, 1), "min_samples_leaf": (1, 30)}
 _CATEGORIES = ["native", "target", "both"]
 _SCALED = {"scale": True, "one_hot": 32}
 
@@ -33,6 +35,8 @@ class Family:
         The microseconds that its shortest useful fit takes for each cell of a table.
     pace : float
         If it is a booster, the learning rate that it needs beside LightGBM's; else 0.
+    is_essential : bool
+        Whether it is tried even where it takes a large share of the time.
     """
 
     model: learners.Learner
@@ -40,11 +44,12 @@ class Family:
     ranges: Params
     slowness: float
     pace: float = 0
+    is_essential: bool = False
 
     def least_seconds(self, shape: Shape) -> float:
         """Return about how long its shortest useful fit takes."""
         rows = min(shape.rows, self.model.most_rows)
-        return 1e-6 * self.slowness * rows * (shape.columns + 20) * max(shape.classes - 1, 1)
+        return 1e-6 * self.slowness * rows * (shape.columns + 20) * max(shape.classes - 1, 1) ** 0.5
 
 
 FAMILIES = {
@@ -52,32 +57,34 @@ FAMILIES = {
         learners.LightGBM(),
         {},
         _BOOSTED | {"extra_trees": [False, True], "categories": _CATEGORIES},
-        slowness=0.02,
+        slowness=0.1,
         pace=1,
+        is_essential=True,
     ),
-    "boosting": Family(learners.HistBoosting(), {"categories": "native"}, _BOOSTED, 0.4, pace=1.5),
-    "xgboost": Family(learners.XGBoost(), {"one_hot": 8}, _BOOSTED, 0.2, pace=1),
+    "boosting": Family(learners.HistBoosting(), {"categories": "native"}, _BOOSTED, 2.0, pace=1.5),
+    "xgboost": Family(learners.XGBoost(), {"one_hot": 8}, _BOOSTED, 1.0, pace=1),
     "catboost": Family(
         learners.CatBoost(),
         {"one_hot": 4},
         {"n_estimators": (1, 8000), "learning_rate": (0.01, 0.4), "depth": (3, 10)}
         | {"l2_leaf_reg": (0.3, 30), "rsm": (0.1, 1), "random_strength": (0.1, 10)},
-        slowness=0.6,
+        slowness=2.0,
         pace=2,
     ),
     "linear": Family(
         learners.Linear(),
         _SCALED,
         {"alpha": (0.01, 1000), "shrinkage": [0.0, 0.003, 0.1], "bins": [0, 4, 8, 16]},
-        slowness=0.25,
+        slowness=0.2,
+        is_essential=True,
     ),
-    "forest": Family(learners.Forest(), {"one_hot": 4}, _FOREST, slowness=1),
-    "extra_trees": Family(learners.Forest(randomised=True), {"one_hot": 4}, _FOREST, slowness=0.6),
+    "forest": Family(learners.Forest(), {"one_hot": 4}, _FOREST, slowness=3),
+    "extra_trees": Family(learners.Forest(randomised=True), {"one_hot": 4}, _FOREST, slowness=2),
     "svm": Family(
         learners.Kernel(),
         _SCALED,
         {"alpha": (1e-4, 3), "gamma": (0.02, 5), "bins": [0, 4, 8]},
-        slowness=2,
+        slowness=2.5,
     ),
     "mlp": Family(
         Network(),
@@ -85,13 +92,14 @@ FAMILIES = {
         {"n_estimators": (1, 8000), "learning_rate": (0.002, 0.02), "weight_decay": (0.01, 0.5)}
         | {"width": [64, 96, 128, 192, 256], "depth": [1, 2, 3], "bins": [0, 4, 8, 16, 32, 48]}
         | {"dropout": [0.0, 0.05, 0.12, 0.25, 0.4]},
-        slowness=0.02,
+        slowness=0.05,
+        is_essential=True,
     ),
     "neighbours": Family(learners.Neighbours(), _SCALED, {"n_neighbors": (3, 100)}, slowness=1),
 }
 
 
-def build_families(names: Sequence[str] | None, table: Table, classes: int) -> dict[str, Any]:
+def build_families(names: Sequence[str] | None, table: Table, metric: Metric) -> dict[str, Any]:
     """Return the named families, or all that are installed, as `BanditSearchCV` takes them."""
     for name in names or ():
         if name not in FAMILIES:
@@ -100,6 +108,7 @@ def build_families(names: Sequence[str] | None, table: Table, classes: int) -> d
             raise ImportError(f"The family {name!r} needs a package: pip install {library}")
     if names is None:
         names = [name for name, family in FAMILIES.items() if find_spec(family.model.library)]
+    classes = metric.n_classes
     unused = {"categories"} if not table.levels.any() else set()
     unused |= {"shrinkage"} if not classes else set()
     families = {}
@@ -110,6 +119,9 @@ def build_families(names: Sequence[str] | None, table: Table, classes: int) -> d
         space = {
             _path(key): as_range(ends) for key, ends in family.ranges.items() if key not in unused
         }
+        if not metric.is_quick:
+            # The mean, which squared error finds, may serve such a metric badly.
+            space[_path("loss")] = [*model.losses, *["log"] * bool(metric.y.min() >= 0)]
         families[name] = Pipeline(list(zip(("read", "encode", "model"), steps, strict=True))), space
     return families
 
@@ -167,4 +179,6 @@ def opening(shape: Shape, names: Collection[str]) -> list[tuple[str, Params]]:
     ]
     if "lightgbm" not in names:
         arms = [("boosting" if name == "lightgbm" else name, arm) for name, arm in arms]
+    losses = cycle(["squared", "absolute", "log", "absolute", "log", "log", "squared"])
+    arms = [(name, arm | {"loss": next(losses)}) for name, arm in arms]
     return [(name, {_path(k): v for k, v in arm.items()}) for name, arm in arms if name in names]

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import Ridge
 
 from banditune.automatic.reading import Table
+from banditune.objectives.cv.folds import Mask, Rows
 from banditune.space.dimensions import Floats
 
 # Features that are made from the target come, for each training row, from the other four fifths.
@@ -25,6 +25,21 @@ MOST_NATIVE = 250
 QUANTILE_ROWS = 20_000
 
 
+@dataclass(frozen=True)
+class Coded:
+    """Features whose last `n_codes` are the codes of levels, for a model that splits on those."""
+
+    values: NDArray[np.float32]
+    n_codes: int
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[np.float32]:
+        return self.values
+
+
 @dataclass(repr=False, eq=False)
 class Encoder(BaseEstimator):
     """Encode a `Table` for one family.
@@ -34,7 +49,7 @@ class Encoder(BaseEstimator):
     classes : int
         How many there are, or 0 for a regression.
     categories : {"native", "target", "both"}
-        Levels go to the model as pandas categories; or as their mean target and their count; or
+        Levels go to the model as codes; or as their mean target and their count; or
         as both.
     one_hot : int
         Unless levels go natively, this many of a column's commonest also get a feature each.
@@ -60,38 +75,37 @@ class Encoder(BaseEstimator):
         targets = self._targets(y)
         blocks = np.arange(len(y)) if X.blocks is None else X.blocks
         parts = np.random.default_rng(0).permutation(blocks.max() + 1)[blocks] % PARTS
-        self.numbers_ = np.flatnonzero(X.levels == 0)
-        self.ranks_, self.means_, self.text_ = {}, {}, None
-        names, learnt = list(X.names[self.numbers_]), []
-        for column, codes in self._codes(X).items():
-            counts = np.bincount(codes, minlength=X.levels[column] + 1)
-            ranks = np.argsort(-counts, kind="stable").argsort()
-            self.ranks_[column] = np.where(counts, ranks, np.nan)
-            if self.categories != "native" and np.count_nonzero(counts) > max(self.one_hot, 2):
-                self.means_[column], crossed = _cross_fit(
-                    _level_means(codes, counts), targets, parts
-                )
-                learnt.append(crossed)
-                names += [f"{X.names[column]}_mean{n}" for n in range(targets.shape[1])]
-                names.append(f"{X.names[column]}_count")
+        codes, named = self._codes(X), X.names[X.levels > 0]
+        counts = np.bincount(codes.ravel(), minlength=sum(X.levels[X.levels > 0] + 1))
+        seen = self._fit_ranks(counts, X.levels[X.levels > 0] + 1)
+        self.averaged_ = np.flatnonzero(
+            (seen > max(self.one_hot, 2)) & (self.categories != "native")
+        )
+        self.means_, means = _cross_fit(
+            _level_means(codes[:, self.averaged_], counts), targets, parts
+        )
+        ends = [*(f"mean{n}" for n in range(targets.shape[1])), "count"]
+        names = [
+            *X.names[X.levels == 0],
+            *(f"{n}_{end}" for n in named[self.averaged_] for end in ends),
+        ]
+        self.text_, scores = None, list[Floats]()
         if X.terms is not None:
-            self.text_, crossed = _cross_fit(_term_weights(X.terms), targets, parts)
-            learnt.append(crossed)
+            self.text_, *scores = _cross_fit(_term_weights(X.terms), targets, parts)
             names += [f"text_score{n}" for n in range(targets.shape[1])]
-        numbers = np.hstack([X.values[:, self.numbers_], *learnt])
+        numbers = np.hstack([X.values[:, X.levels == 0], means, *scores])
         names = self._fit_scale(numbers, names)
-        for column in self.ranks_:
-            name, hot = X.names[column], range(self._n_hot(column))
-            names += [f"{name}_level{n}" for n in hot] if self.categories == "target" else [name]
+        hot = [f"{named[column]}_level{rank}" for column, rank in self.hot_.T]
+        names += hot if self.categories == "target" else list(named)
         self.names_ = np.array(names or ["constant"], object)
-        return self._assemble(X, numbers)
+        return self._assemble(numbers, codes)
 
     def transform(self, X: Table) -> Any:
         """Encode new rows. A level that the training rows lacked counts as missing."""
         codes = self._codes(X)
-        learnt = [means[codes[column]] for column, means in self.means_.items()]
-        learnt += [] if self.text_ is None else [X.terms @ self.text_]
-        return self._assemble(X, np.hstack([X.values[:, self.numbers_], *learnt]))
+        means = _side_by_side(self.means_[codes[:, self.averaged_]])
+        scores = [] if self.text_ is None else [X.terms @ self.text_]
+        return self._assemble(np.hstack([X.values[:, X.levels == 0], means, *scores]), codes)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Return each feature's name. Levels are numbered from the commonest."""
@@ -107,13 +121,20 @@ class Encoder(BaseEstimator):
         return np.reshape(y - y.mean(axis=0), (len(y), -1))
 
     @staticmethod
-    def _codes(X: Table) -> dict[int, NDArray[np.intp]]:
-        # An unseen level has the code −1.
-        return {int(c): X.values[:, c].astype(np.intp) + 1 for c in np.flatnonzero(X.levels)}
+    def _codes(X: Table) -> Rows:
+        """Number the levels of all columns in one run. Each column's first stands for unseen."""
+        sizes = X.levels[X.levels > 0] + 1
+        return X.values[:, X.levels > 0].astype(np.intp) + (np.cumsum(sizes) - sizes + 1)
 
-    def _n_hot(self, column: int) -> int:
-        seen = int(np.nanmax(self.ranks_[column])) + 1
-        return 1 if seen <= 2 else min(seen, self.one_hot)
+    def _fit_ranks(self, counts: Rows, sizes: Rows) -> Rows:
+        """Rank each column's levels from the commonest, and return how many each has."""
+        owners = np.repeat(np.arange(len(sizes)), sizes)
+        ranks = np.lexsort((-counts, owners)).argsort() - (np.cumsum(sizes) - sizes)[owners]
+        self.ranks_ = np.where((counts > 0) & (ranks < MOST_NATIVE), ranks, np.nan).astype("f4")
+        seen = np.bincount(owners[counts > 0], minlength=len(sizes))
+        is_hot = ranks < np.where(seen <= 2, 1, np.minimum(seen, self.one_hot))[owners]
+        self.hot_ = np.array([owners[is_hot], ranks[is_hot]])
+        return seen
 
     def _fit_scale(self, numbers: Floats, names: list[str]) -> list[str]:
         sample = numbers[:: -(-len(numbers) // QUANTILE_ROWS)]
@@ -139,32 +160,24 @@ class Encoder(BaseEstimator):
         flags = [f"{names[column]}_missing" for column in self.flagged_]
         return names + flags + [f"{names[c]}_ramp{n}" for n, c in enumerate(self.ramped_)]
 
-    def _assemble(self, X: Table, numbers: Floats) -> Any:
+    def _assemble(self, numbers: Floats, codes: Rows) -> Any:
         parts = [((numbers - self.centre_) / self.spread_).clip(-1e15, 1e15).astype(np.float32)]
         if self.scale:
             scaled = _squash(parts[0])
             ramps = ((scaled[:, self.ramped_] - self.starts_) / self.widths_).clip(0, 1) - 0.5
             parts = [scaled, np.isnan(numbers[:, self.flagged_]), ramps]
-        ranks = {column: self.ranks_[column][codes] for column, codes in self._codes(X).items()}
-        if self.categories == "target":
-            parts += [rank[:, None] == np.arange(self._n_hot(c)) for c, rank in ranks.items()]
-            ranks = {}
-        features = np.hstack(parts, dtype=np.float32)
-        if not ranks:
-            return features if features.shape[1] else np.zeros((len(features), 1), np.float32)
-        columns = list(features.T)
-        for column, rank in ranks.items():
-            levels = pd.RangeIndex(min(len(self.ranks_[column]), MOST_NATIVE))
-            codes = np.where(rank < len(levels), rank, -1).astype(np.int16)
-            columns.append(pd.Categorical.from_codes(codes, levels, validate=False))
-        return pd.DataFrame({f"x{n}": values for n, values in enumerate(columns)}, copy=False)
+        ranks = self.ranks_[codes]
+        if self.categories != "target" and codes.shape[1]:
+            return Coded(np.hstack([*parts, ranks], dtype=np.float32), codes.shape[1])
+        features = np.hstack([*parts, ranks[:, self.hot_[0]] == self.hot_[1]], dtype=np.float32)
+        return features if features.shape[1] else np.zeros((len(features), 1), np.float32)
 
 
 # Takes targets and a mask of rows. Returns what it learns there, and the other rows' features.
-_Learn = Callable[[Floats, NDArray[np.bool_]], tuple[Floats, Floats]]
+_Learn = Callable[[Floats, Mask], tuple[Floats, Floats]]
 
 
-def _cross_fit(learn: _Learn, targets: Floats, parts: NDArray[np.intp]) -> tuple[Floats, Floats]:
+def _cross_fit(learn: _Learn, targets: Floats, parts: Rows) -> tuple[Floats, Floats]:
     """Return what all the rows teach, and each row's features as the other parts have them."""
     learnt, none = learn(targets, parts >= 0)
     crossed = np.zeros((len(parts), none.shape[1]))
@@ -174,19 +187,24 @@ def _cross_fit(learn: _Learn, targets: Floats, parts: NDArray[np.intp]) -> tuple
     return learnt, crossed
 
 
-def _level_means(codes: NDArray[np.intp], counts: NDArray[np.intp]) -> _Learn:
-    def learn(targets: Floats, rows: NDArray[np.bool_]) -> tuple[Floats, Floats]:
-        seen, known = codes[rows], targets[rows]
-        sums = [np.bincount(seen, target, len(counts)) for target in (known - known.mean(0)).T]
+def _level_means(codes: Rows, counts: Rows) -> _Learn:
+    def learn(targets: Floats, rows: Mask) -> tuple[Floats, Floats]:
+        seen, known = codes[rows].ravel(), targets[rows] - targets[rows].mean(axis=0)
+        sums = [np.bincount(seen, t.repeat(codes.shape[1]), len(counts)) for t in known.T]
         sizes = np.bincount(seen, minlength=len(counts))
         means = np.column_stack([*(sums / (sizes + SMOOTHING)), np.log1p(counts)])
-        return means, means[codes[~rows]]
+        return means, _side_by_side(means[codes[~rows]])
 
     return learn
 
 
+def _side_by_side(features: Floats) -> Floats:
+    """From the shape (n_rows, n_columns, n_each) to one row of features for each row."""
+    return features.reshape(len(features), features.shape[1] * features.shape[2])
+
+
 def _term_weights(terms: Any) -> _Learn:
-    def learn(targets: Floats, rows: NDArray[np.bool_]) -> tuple[Floats, Floats]:
+    def learn(targets: Floats, rows: Mask) -> tuple[Floats, Floats]:
         model = Ridge(solver="sparse_cg", tol=1e-2, fit_intercept=False)
         weights = model.fit(terms[rows], targets[rows]).coef_.reshape(targets.shape[1], -1).T
         return weights, terms[~rows] @ weights

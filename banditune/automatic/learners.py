@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import joblib
 import numpy as np
@@ -23,15 +23,25 @@ from sklearn.utils.metaestimators import available_if
 from banditune.space.dimensions import Floats
 
 learner = dataclass(repr=False, eq=False)
+# Below this rate a booster gains nothing, and beyond this many trees it costs too much to keep.
+FINEST_RATE, MOST_TREES = 0.02, 4000
+# From this many features on, their bins are what a fit spends its time on.
+WIDE = 300
 
 
 @learner
 class Learner(BaseEstimator):
-    """A model that can be scored as it grows. `classes` is their number, or 0 for a regression."""
+    """A model that can be scored as it grows.
+
+    `classes` is their number, or 0 for a regression. That minimises one of the `losses`, or with
+    ``loss="log"`` the squared error of the logarithm.
+    """
 
     classes: int = 0
     random_state: int = 0
     n_estimators: int = 1
+    loss: str = "squared"
+    losses: ClassVar[tuple[str, ...]] = ("squared",)
     library = "sklearn"
     # Its time grows with the rows only up to about this many.
     most_rows = 10**9
@@ -45,6 +55,14 @@ class Learner(BaseEstimator):
         self.__dict__.update(vars(fitted))
         return self
 
+    @property
+    def most_effort(self) -> float:
+        """How many times as long a fit can take and still gain from it."""
+        return 1.0
+
+    def spend(self, effort: float) -> None:
+        """Have the next fit take about `effort` times as long, for a steadier model."""
+
     def stages(
         self, X: Any, y: Any, weights: Any, sizes: Sequence[int], test: Any
     ) -> Iterator[tuple[Self, Any]]:
@@ -52,6 +70,9 @@ class Learner(BaseEstimator):
 
         Classes come numbered from 0, and need not all be there.
         """
+        if self.loss == "log":
+            self.shift_ = np.median(y[y > 0]) / 10 if y.any() else 1.0
+            y = np.log(y + self.shift_)
         self.centre_: float = 0.0 if self.classes else y.mean()
         self.spread_: float = 1.0 if self.classes else y.std() or 1.0
         y = y if self.classes else (y - self.centre_) / self.spread_
@@ -61,7 +82,9 @@ class Learner(BaseEstimator):
         self.outputs_ = len(self.seen_) if len(self.seen_) > 2 else 1
         self.model_: Any = None
         self.rows_ = len(y)
-        is_moot = np.ptp(y) == 0 or (isinstance(X, np.ndarray) and not _varies(X))
+        self.coded_ = list(range(X.shape[1] - getattr(X, "n_codes", 0), X.shape[1]))
+        X, test = np.asarray(X), None if test is None else np.asarray(test)
+        is_moot = np.ptp(y) == 0 or not (np.fmax.reduce(X) > np.fmin.reduce(X)).any()
         self.prior_ = np.bincount(y, weights) if self.classes else np.zeros(1)
         grown = ((None, None) for _ in sizes) if is_moot else self._grow(X, y, weights, sizes, test)
         for size, (model, raw) in zip(sizes, grown, strict=True):
@@ -71,11 +94,13 @@ class Learner(BaseEstimator):
 
     def respond(self, X: Any, raw: Any = None) -> Floats:
         """Return the chance of every class, or else the quantity."""
+        X = np.asarray(X)
         if self.model_ is None:
             raw = np.tile(self.prior_ / (self.prior_.sum() or 1), (len(X), 1))
         raw = np.asarray(self._respond(X) if raw is None else raw, float).reshape(len(X), -1)
         if not self.classes:
-            return raw[:, 0] * self.spread_ + self.centre_
+            amounts = raw[:, 0] * self.spread_ + self.centre_
+            return np.exp(amounts.clip(max=700)) - self.shift_ if self.loss == "log" else amounts
         raw = raw if raw.shape[1] == len(self.seen_) else np.c_[1 - raw, raw]
         return with_all_classes(raw, self.seen_, self.classes, self._votes())
 
@@ -99,6 +124,11 @@ class Learner(BaseEstimator):
 
     def _respond(self, X: Any) -> Any:
         return self.model_.predict_proba(X) if self.classes else self.model_.predict(X)
+
+    def _own_params(self) -> dict[str, Any]:
+        """Return the parameters that go to the library under the same name."""
+        params: dict[str, Any] = self.get_params()
+        return {k: v for k, v in params.items() if k not in ("classes", "n_estimators", "loss")}
 
     def _votes(self) -> int:
         """Return the number of rows or trees that a probability rests on."""
@@ -127,10 +157,6 @@ def with_all_classes(chances: Any, places: Any, classes: int, votes: int) -> Flo
     return padded / padded.sum(axis=1, keepdims=True)
 
 
-def _varies(X: Floats) -> bool:
-    return bool((np.fmax.reduce(X) > np.fmin.reduce(X)).any())
-
-
 def _threads() -> int:
     """Return this process's share of the cores."""
     cap = os.environ.get("OMP_NUM_THREADS", "")
@@ -138,10 +164,25 @@ def _threads() -> int:
 
 
 @learner
-class Boosted(Learner):
-    """The settings that boosters share."""
+class Booster(Learner):
+    """Boosted trees, which gain from smaller steps."""
 
     learning_rate: float = 0.1
+
+    @property
+    def most_effort(self) -> float:
+        by_size = MOST_TREES / self.n_estimators / max(self.classes - 1, 1)
+        return max(min(self.learning_rate / FINEST_RATE, by_size, 4), 1)
+
+    def spend(self, effort: float) -> None:
+        self.learning_rate /= effort
+        self.n_estimators = round(self.n_estimators * effort)
+
+
+@learner
+class Boosted(Booster):
+    """A booster whose trees grow leaf by leaf."""
+
     num_leaves: int = 31
     min_child_samples: int = 20
     colsample_bytree: float = 0.5
@@ -151,26 +192,29 @@ class Boosted(Learner):
 @learner
 class LightGBM(Boosted):
     extra_trees: bool = False
+    losses = ("squared", "absolute")
     library = "lightgbm"
 
     def _grow(self, X: Any, y: Any, weights: Any, sizes: Sequence[int], test: Any) -> Iterator[Any]:
         import lightgbm
 
-        params = {
-            k: v for k, v in self.get_params().items() if k not in ("classes", "n_estimators")
-        }
-        params |= {
-            "objective": self._pick("regression", "binary", "multiclass"),
+        params = self._own_params() | {
+            "objective": self._pick(
+                "l1" if self.loss == "absolute" else "l2", "binary", "multiclass"
+            ),
             "num_class": self.outputs_,
             "metric": "None",
             "min_data_per_group": self.min_child_samples,
             "cat_l2": 1.0,
+            "max_bin": 255 if X.shape[1] < WIDE else 31,
             "num_threads": _threads(),
             "force_col_wise": True,
             "feature_pre_filter": False,
             "verbose": -1,
         }
-        train = lightgbm.Dataset(X, y, weight=weights, params=params)
+        train = lightgbm.Dataset(
+            X, y, weight=weights, categorical_feature=self.coded_, params=params
+        )
         booster = lightgbm.Booster(params, train)
         if test is not None:
             # The booster keeps these rows' predictions up to date, so each tree is walked once.
@@ -227,6 +271,9 @@ class XGBoost(Boosted):
 
 @learner
 class HistBoosting(Boosted):
+    # It predicts tree by tree in Python, so more of them would make a single row slow.
+    most_effort = 1.0
+
     def _grow(self, X: Any, y: Any, weights: Any, sizes: Sequence[int], test: Any) -> Iterator[Any]:
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
@@ -236,6 +283,7 @@ class HistBoosting(Boosted):
             min_samples_leaf=self.min_child_samples,
             max_features=self.colsample_bytree,
             l2_regularization=self.reg_lambda,
+            categorical_features=self.coded_ or None,
             early_stopping=False,
             warm_start=True,
             random_state=self.random_state,
@@ -245,8 +293,7 @@ class HistBoosting(Boosted):
 
 
 @learner
-class CatBoost(Learner):
-    learning_rate: float = 0.1
+class CatBoost(Booster):
     depth: int = 6
     l2_leaf_reg: float = 3.0
     rsm: float = 1.0
@@ -256,13 +303,10 @@ class CatBoost(Learner):
     def _grow(self, X: Any, y: Any, weights: Any, sizes: Sequence[int], test: Any) -> Iterator[Any]:
         import catboost
 
-        params = {
-            k: v for k, v in self.get_params().items() if k not in ("classes", "n_estimators")
-        }
-        params |= {
+        params = self._own_params() | {
             "loss_function": self._pick("RMSE", "Logloss", "MultiClass"),
             "leaf_estimation_iterations": 1,
-            "border_count": self._pick(128, 64),
+            "border_count": self._pick(128, 64) if X.shape[1] < WIDE else 16,
             "boost_from_average": False,
             "thread_count": _threads(),
             "logging_level": "Silent",
@@ -292,7 +336,7 @@ class Forest(Learner):
         model = getattr(ensemble, name + self._pick("Regressor", "Classifier"))(
             max_features=self.max_features,
             # This bounds the size of a tree.
-            min_samples_leaf=max(self.min_samples_leaf, len(y) * self.outputs_ // 20_000),
+            min_samples_leaf=max(self.min_samples_leaf, len(y) * self.outputs_ // 5000),
             warm_start=True,
             random_state=self.random_state,
         )

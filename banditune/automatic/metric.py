@@ -33,6 +33,8 @@ class Metric:
     ----------
     on_labels : bool
         Whether the metric judges predicted classes, and so depends on a decision rule.
+    floor : float
+        The least quantity to predict, for a metric that refuses negative ones.
     is_quick : bool
         Whether `losses` is a formula, rather than a call of the scorer for each candidate.
     """
@@ -54,9 +56,15 @@ class Metric:
         # A trial on a few rows of each class shows an unusable scorer before any fit.
         firsts = np.unique(y, return_index=True)[1] if self.n_classes else np.zeros(0, int)
         rows = np.union1d(firsts, np.arange(min(len(y), 20)))
-        perfect = np.eye(self.n_classes)[y[rows]] if self.n_classes else y[rows]
+        perfect = np.eye(self.n_classes)[y[rows]] if self.n_classes else y[rows] + 1e-9
         model = self._replay(perfect)
         self._call(model, rows)
+        self.floor = -np.inf
+        if not self.is_quick and y.min() >= 0:
+            try:
+                self._call(self._replay(-2 - perfect), rows)
+            except ValueError:
+                self.floor = max(y.min(), y.mean() / 1000)
         self.on_labels = bool(self.n_classes) and model.asked_ == "predict"
         self.needs_only_counts = self._X is None and _takes_weights(self._scoring.scorers[SINGLE])
 

@@ -26,16 +26,29 @@ ROWS_AT_ONCE = 4096
 
 @learner
 class Network(Learner):
-    """A perceptron with SiLU units and dropout, trained by AdamW."""
+    """The mean of `n_nets` perceptrons with SiLU units and dropout, trained by AdamW."""
 
     width: int = 128
     depth: int = 2
     learning_rate: float = 0.004
     weight_decay: float = 0.05
     dropout: float = 0.1
+    n_nets: int = 1
+    losses = ("squared", "absolute")
+    most_effort = 5.0
+
+    def spend(self, effort: float) -> None:
+        self.n_nets = int(effort)
 
     def _grow(self, X: Any, y: Any, weights: Any, sizes: Sequence[int], test: Any) -> Iterator[Any]:
-        rng = np.random.default_rng(self.random_state)
+        rngs = np.random.default_rng(self.random_state).spawn(self.n_nets)
+        runs = [self._train(X, y, weights, sizes, rng) for rng in rngs]
+        return ((nets, None) for nets in zip(*runs, strict=True))
+
+    def _train(
+        self, X: Any, y: Any, weights: Any, sizes: Sequence[int], rng: np.random.Generator
+    ) -> Iterator[Any]:
+        """Yield one net's averaged weights at each size."""
         self.widths_ = [X.shape[1], *[self.width] * self.depth, self.outputs_]
         count = X.shape[1] + sum((ins + 1) * outs for ins, outs in pairwise(self.widths_))
         state = np.zeros((7, count), np.float32)
@@ -67,7 +80,7 @@ class Network(Learner):
                 values *= kept
                 values -= min(step / 30, 1) * rates * mean / (np.sqrt(square) + 1e-6)
                 average += (values - average) / (1 + AVERAGED_SHARE * (step - 1))
-            yield average.copy(), None
+            yield average.copy()
 
     def _parts(self, flat: Any) -> list[Any]:
         """Return views: the inputs' factors, then each layer's weights and biases."""
@@ -102,8 +115,8 @@ class Network(Learner):
             gate = share * mask
             inputs.append(sums * gate)
             gates.append(gate + inputs[-1] * (1 - share))
-        error = (self._link(inputs[-1] @ matrices[-1] + biases[-1]) - y) * shares
-        error = error.astype(np.float32)
+        error = self._link(inputs[-1] @ matrices[-1] + biases[-1]) - y
+        error = ((np.sign(error) if self.loss == "absolute" else error) * shares).astype(np.float32)
         for layer in reversed(range(len(matrices))):
             np.matmul(inputs[layer].T, error, out=slopes[1 + 2 * layer])
             slopes[2 + 2 * layer][:] = error.sum(axis=0)
@@ -113,8 +126,11 @@ class Network(Learner):
         slopes[1] *= factors
 
     def _respond(self, X: Any) -> Any:
+        return self._link(np.mean([self._scores(net, X) for net in self.model_], axis=0))
+
+    def _scores(self, net: Any, X: Any) -> Any:
         # In double precision, a row's result does not depend on the rows that come with it.
-        factors, *layers = self._parts(self.model_.astype(float))
+        factors, *layers = self._parts(net.astype(float))
         scores = []
         for start in range(0, len(X), ROWS_AT_ONCE):
             units = X[start : start + ROWS_AT_ONCE] * factors.T
@@ -122,7 +138,7 @@ class Network(Learner):
                 units = units @ matrix + bias
                 units *= _logistic(units)
             scores.append(units @ layers[-2] + layers[-1])
-        return self._link(np.vstack(scores))
+        return np.vstack(scores)
 
 
 def _logistic(sums: Any) -> Any:

@@ -6,41 +6,50 @@ is second-best but different gets its folds. Families get the budget in line wit
 
 import math
 import sys
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from banditune.automatic.families import FAMILIES, Family
-from banditune.automatic.pool import Pool
-from banditune.automatic.training import REFIT_GROWTH, Training, UntilPeak
+from banditune.automatic.pool import PARTS, Pool
+from banditune.automatic.training import Training, UntilPeak
+from banditune.objectives.cv.folds import Mask
 from banditune.policies import Policy
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.choices import Chooser
 from banditune.scheduling.explorer import Explorer
 from banditune.scheduling.features import Batch
 from banditune.scheduling.fidelity import Curves, Fidelities
+from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.planner import Planner
 from banditune.scheduling.proposals import Proposer
 from banditune.scheduling.records import Pull, with_code
 from banditune.space.dimensions import Floats, Point
+from banditune.space.region import Region
 
 RULES = ("sweep", "wait", "finish", "open", "propose")
 # The time's shares for one arm with its folds and refit: as a rule, and while it gains steeply.
-ARM_SHARE, MOST_ARM_SHARE = 0.18, 0.45
+ARM_SHARE, MOST_ARM_SHARE, FIRST_ARM_SHARE = 0.18, 0.45, 0.6
 # A curve is scored at sizes that grow by this factor.
 LEVEL_RATIO, FIRST_LEVEL = 1.41, 4
 # LightGBM's learning rate: on the first arm, with no clock, and at the least.
 FIRST_RATE, UNTIMED_RATE, LEAST_RATE = 0.15, 0.06, 0.03
 # With no clock, a curve ends here.
 UNTIMED_ROUNDS = 700
+# A new arm needs this share of the time that its family's best took to reach its peak.
+USEFUL_SHARE = 0.7
 # An opening arm is finished, whatever it adds, if its loss is within this share of the ensemble's.
 NEAR = 0.06
-# A family with no weight in the ensemble counts as having this much.
-BENEFIT_OF_DOUBT = 0.015
+# This is added to a family's weight in the ensemble, and more to that of an essential one.
+BENEFIT_OF_DOUBT, ESSENTIAL_BENEFIT = 0.02, 0.12
 # With this share of the rows in its training fold, a model gains too little from a refit.
 ENOUGH_ROWS = 0.87
+# Time is kept for refits with this effort, up to this share of the budget. Such a refit gains
+# more than the last few arms would.
+PLANNED_EFFORT, REFIT_SHARE = 2.5, 0.4
 # What the last steps take whatever the data; what the decision rules do; and loading a library.
-CLOSING_SECONDS, RULE_SECONDS, IMPORT_SECONDS = 0.25, 0.3, {"catboost": 0.7}
+CLOSING_SECONDS, RULE_SECONDS, IMPORT_SECONDS = 0.25, 0.5, {"catboost": 0.7}
 
 
 class EnsemblePlanner(Planner):
@@ -56,20 +65,25 @@ class EnsemblePlanner(Planner):
         self._opening = objective.opening()
         super().__init__(budget, policy, seed)
         self._finishes_all, self.exhaustive = self.exhaustive, False
-        self._rules, self._chooser = list(RULES), _ByWeight(self.budget, policy, self.pool)
+        self._rules, self._chooser = (
+            list(RULES),
+            _ByWeight(self.budget, policy, self.pool, self._families),
+        )
         if self._families:
             self._explorer = _Growing(self, self._families)
         growth = folds.n_rows / folds.train_size
         self.refits = not (objective.ships and ledger.n_folds == 1 and growth < 1 / ENOUGH_ROWS)
-        self._refit_factor = self.refits * REFIT_GROWTH * growth
-        self._choosing_seconds = 0.0
+        self._refit_factor = self.refits * growth
+        self._choosing_seconds, self._efforts = 0.0, dict[int, float]()
 
     def next(self) -> Pull | None:
         start = self.budget.clock()
         weights = self.pool.weights
         self._choosing_seconds = max(self._choosing_seconds, self.budget.clock() - start)
-        # The expected score takes an ensemble for each part of the rows, each with its rule.
-        closing = 7 * self._choosing_seconds + RULE_SECONDS * self._objective.metric.on_labels
+        # The expected score takes two ensembles for each part of the rows, each with its rule.
+        closing = (
+            2 * PARTS * self._choosing_seconds + RULE_SECONDS * self._objective.metric.on_labels
+        )
         closing += self._refit_seconds(weights) + self.loading_seconds + CLOSING_SECONDS
         self.budget.seconds = max(self._total - closing, 1e-3)
         return super().next()
@@ -83,11 +97,24 @@ class EnsemblePlanner(Planner):
     def refit_cost(self, arm: int) -> float:
         """Return the seconds that fitting an arm on all rows should take."""
         times = [score.fit_time for score in self._ledger.scores[arm].values()]
-        return float(self._refit_factor * self._settings.slack * np.median(times))
+        return float(self._refit_factor * np.median(times))
 
-    def _refit_seconds(self, arms: Any) -> float:
-        costs = [self.refit_cost(arm) for arm in arms]
-        return max(sum(costs) / self.budget.workers, max(costs, default=0.0))
+    def most_effort(self, arm: int) -> float:
+        """Return how many times that cost an arm's refit can put to use."""
+        if arm not in self._efforts:
+            branch = self._objective.branches[self._ledger.branch.values[arm]]
+            is_able = self._families and self.budget.is_timed
+            point = self._ledger.points[arm]
+            self._efforts[arm] = branch.build(point)[-1].most_effort if is_able else 1.0
+        return self._efforts[arm]
+
+    def _refit_seconds(self, arms: Collection[int]) -> float:
+        costs = np.array([0.0, *map(self.refit_cost, arms)])
+        efforts = np.minimum([1, *map(self.most_effort, arms)], PLANNED_EFFORT)
+        least, wanted = (
+            max(c.sum() / self.budget.workers, c.max()) for c in (costs, costs * efforts)
+        )
+        return float(max(least, min(wanted, REFIT_SHARE * self._total)))
 
     def _import_seconds(self, branch: int) -> float:
         library = self._families[branch].model.library if self._families else "sklearn"
@@ -101,14 +128,30 @@ class EnsemblePlanner(Planner):
         share = min(share * max(budget.workers / n_folds, 1), 0.8)
         return min(share * self._total, budget.seconds_left / self._settings.slack) / turns
 
+    def least_loss(self) -> float:
+        """Return the least loss of a member of the ensemble on the first fold."""
+        first = self._ledger.order[0]
+        return min((self.pool.loss(arm, first) for arm in self.pool.weights), default=math.inf)
+
+    def useful_seconds(self, branch: int) -> float:
+        """Return the least time in which a new arm of a built-in family could be of use."""
+        ledger, family = self._ledger, self._families[branch]
+        if (arm := _best_of(ledger, ledger.branch.values == branch)) is None:
+            return family.least_seconds(self._shape)
+        # A booster can be hurried by a higher rate.
+        haste = min(_rate_of(ledger, arm) / family.pace / FIRST_RATE, 1) if family.pace else 1
+        return float(USEFUL_SHARE * haste * ledger.cost.values[arm])
+
     def is_affordable(self, branch: int) -> bool:
         """Whether there is time for a useful fit of a built-in family."""
-        if not (self.budget.is_timed and self._ledger.played.values.any()):
+        ledger = self._ledger
+        if not (self.budget.is_timed and ledger.played.values.any()):
             return True
-        seconds = self._families[branch].least_seconds(self._shape) + 0.01
         # A worker must load the library, and later this process too.
-        loading = 0 if self._ledger.spent_fits[branch] else 2 * self._import_seconds(branch)
-        return seconds <= self.allowance(ARM_SHARE) and loading <= self.budget.seconds_left / 4
+        loading = 0 if ledger.spent_fits[branch] else 2 * self._import_seconds(branch)
+        share = MOST_ARM_SHARE if self._families[branch].is_essential else ARM_SHARE
+        is_quick = self.useful_seconds(branch) <= self.allowance(share)
+        return is_quick and loading <= self.budget.seconds_left / 4
 
     def _finish(self) -> Pull | None:
         """Give a further fold to a curve that has begun on them, or else to the most useful."""
@@ -192,18 +235,22 @@ class EnsemblePlanner(Planner):
 class _ByWeight(Chooser):
     """Expects of each family a gain in line with its weight in the ensemble."""
 
-    def __init__(self, budget: Budget, policy: Policy, pool: Pool) -> None:
+    def __init__(self, budget: Budget, policy: Policy, pool: Pool, families: list[Family]) -> None:
         super().__init__(budget, policy)
-        self._pool = pool
+        # Nothing is known of the user's own families.
+        is_essential = [family.is_essential for family in families] or True
+        self._pool, self._benefits = (
+            pool,
+            np.where(is_essential, ESSENTIAL_BENEFIT, BENEFIT_OF_DOUBT),
+        )
 
     def _room_to_gain(self) -> Floats:
         ledger, weights = self._ledger, self._pool.weights
         branches = ledger.branch.values[list(weights)]
         shares = np.bincount(branches, list(weights.values()), len(ledger.regions))
-        # A family with few parameters has soon shown all that it can add.
-        room = np.array([region.n_parameters for region in ledger.regions]) ** 2 + 1
+        room = np.array([_room(region) for region in ledger.regions])
         tried = np.bincount(ledger.branch.values[list(ledger.curves)], minlength=len(room))
-        return (shares + BENEFIT_OF_DOUBT) * (room / (room + tried)) ** 2
+        return (shares + self._benefits) * (room / (room + tried)) ** 2
 
 
 class _Growing(Explorer):
@@ -230,7 +277,10 @@ class _Proposer(Proposer):
         self._planner = planner
 
     def propose(self, rng: np.random.Generator, dearest: float) -> Pull | None:
-        if not self._planner.is_affordable(self._branch):
+        ledger, branch = self._ledger, self._branch
+        has_weight = branch in ledger.branch.values[list(self._planner.pool.weights)]
+        is_spent = not has_weight and len(self.fidelities.curves().top) > _room(self._region)
+        if is_spent or not self._planner.is_affordable(branch):
             return None
         return super().propose(rng, min(dearest, self._planner.allowance(MOST_ARM_SHARE)))
 
@@ -272,9 +322,19 @@ class _Growth(Fidelities):
         top = min(top, 3 * self._region.rows + 50)
         steps = np.arange(math.log(top / FIRST_LEVEL, LEVEL_RATIO) + 1)
         sizes = np.unique(np.minimum(FIRST_LEVEL * LEVEL_RATIO**steps, top).round())
-        seconds = [self._planner.allowance(share) for share in (ARM_SHARE, MOST_ARM_SHARE)]
+        # Until there is a useful model, nothing else matters.
+        most = MOST_ARM_SHARE if self._ledger.tried.any() else FIRST_ARM_SHARE
+        usual, limit = (self._planner.allowance(share) for share in (ARM_SHARE, most))
+        if len(self.curves().top):
+            usual = min(max(usual, 2 * self._planner.useful_seconds(self._branch)), limit)
         points = [with_code(point, self.axis, size) for size in sizes.tolist()]
-        return Pull.of(self._branch, points, fold, lazy=True, watch=UntilPeak(-math.inf, *seconds))
+        return Pull.of(
+            self._branch,
+            points,
+            fold,
+            lazy=True,
+            watch=UntilPeak(-self._planner.least_loss(), usual, limit),
+        )
 
     def _rate(self) -> float:
         """Return the rate, in LightGBM's terms, at which an arm would peak in the time allowed."""
@@ -282,15 +342,25 @@ class _Growth(Fidelities):
         if not self._budget.is_timed:
             return UNTIMED_RATE
         paces = np.array([family.pace for family in self._families])[ledger.branch.values]
-        scored = (ledger.played.values > 0) & (paces > 0)
-        own = scored & (ledger.branch.values == self._branch)
-        if not scored.any():
+        own = _best_of(ledger, ledger.branch.values == self._branch)
+        if (arm := _best_of(ledger, paces > 0) if own is None else own) is None:
             return FIRST_RATE
-        arm = int(np.where(own if own.any() else scored, ledger.belief.mean, -np.inf).argmax())
-        region = ledger.regions[ledger.branch.values[arm]]
-        rate = ledger.points[arm][region.hints.rate_axis or 0] / paces[arm]
         # An arm should peak well before its time is up, as it must pass the peak to show it.
-        wanted = (
-            2.5 * rate * ledger.cost.values[arm] / max(self._planner.allowance(ARM_SHARE), 1e-3)
-        )
+        seconds = max(self._planner.allowance(ARM_SHARE), 1e-3) / 2.5
+        wanted = _rate_of(ledger, arm) / paces[arm] * ledger.cost.values[arm] / seconds
         return float(np.clip(wanted, LEAST_RATE, FIRST_RATE))
+
+
+def _room(region: Region) -> int:
+    """Return the arms after which a family has shown most of what it can add."""
+    return region.n_parameters**2 + 3
+
+
+def _best_of(ledger: Ledger, arms: Mask) -> int | None:
+    """Return the best of the marked arms, if any has a score."""
+    means = np.where(arms, ledger.belief.mean, -np.inf)
+    return int(means.argmax()) if means.max(initial=-np.inf) > -np.inf else None
+
+
+def _rate_of(ledger: Ledger, arm: int) -> float:
+    return ledger.points[arm][ledger.regions[ledger.branch.values[arm]].hints.rate_axis or 0]

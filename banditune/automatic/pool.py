@@ -1,5 +1,6 @@
 """The finished arms' out-of-fold predictions, and the ensemble that they give."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from banditune.automatic.blending import PICKS, SHORTLIST, Blend, adjust, select, shortlist
 from banditune.automatic.metric import Metric, as_signal
-from banditune.objectives.cv.folds import Folds, Mask, Rows
+from banditune.objectives.cv.folds import Folds, Rows
 from banditune.objectives.cv.keeping import kept_by
 from banditune.scheduling.ledger import Ledger
 from banditune.space.dimensions import Floats
@@ -16,6 +17,8 @@ from banditune.space.dimensions import Floats
 MOST_CELLS = 120_000
 # The ensemble is built anew without each of this many parts of the rows, to be scored on it.
 PARTS = 5
+# A gain within this many standard errors is taken for luck.
+DOUBT = 2
 # An arm adds to the ensemble if it does so at one of these weights.
 TRIAL_WEIGHTS = (0.08, 0.3)
 
@@ -90,52 +93,49 @@ class Pool:
         weights = {arm: weight / total for arm, weight in weights.items()}
         return adjust(self._metric, weights, signals, self._rows[among])
 
-    def expected_score(self, unscreened: set[int]) -> float:
+    def expected_score(self, openers: set[int]) -> float:
         """Score each part of the rows by an ensemble that was built on the other parts.
 
-        An arm is finished for how it does on the first fold. So the ensemble for that fold's rows
-        draws only on the `unscreened` curves, which would have been finished anyway, and is
-        credited with what the other arms add on the other rows.
+        That is honest for the curves in `openers`, which were tried on no evidence. The others
+        were proposed and finished for how they did on these very rows. So what they add counts
+        only as far as it stands out from the noise.
         """
-        ledger, metric, parts, rows = self._ledger, self._metric, self._parts(), self._rows
-        signals = {arm: self.signal(arm) for arm in self.candidates()}
+        arms, parts = self.candidates(), self._parts()
+        score, by_part = self._cross_score(arms, parts)
+        plain = [arm for arm in arms if self._ledger.curve.values[arm] in openers]
+        if not 0 < len(plain) < len(arms):
+            return score
+        base, base_by_part = self._cross_score(plain, parts)
+        gains = (by_part - base_by_part)[np.isfinite(by_part - base_by_part)]
+        if len(gains) < 2 or score == base:
+            return base
+        doubt = DOUBT**2 * gains.var(ddof=1) / len(gains)
+        return base + (score - base) * max(1 - float(doubt) / (score - base) ** 2, 0)
 
-        def predict(arms: list[int], among: Mask) -> tuple[Floats, Any]:
-            among = among if among.any() else ~among
+    def _cross_score(self, arms: list[int], parts: Rows) -> tuple[float, Floats]:
+        """Return the score of the parts together, and of each; NaN where that is undefined."""
+        metric, rows = self._metric, self._rows
+        signals = {arm: self.signal(arm) for arm in arms}
+        response, decided = np.zeros(signals[arms[0]].T.shape), np.zeros(len(rows), np.intp)
+        scores = np.full(PARTS, np.nan)
+        for part in np.unique(parts):
+            held = parts == part
+            among = held if held.all() else ~held
             losses = np.array([metric.losses(signals[a][..., among], rows[among]) for a in arms])
             blend = self.blend(self._select(arms, losses, among), among)
-            response = blend.respond(signals)
-            return response, blend.decide(response) if metric.n_classes else np.zeros(len(rows))
-
-        def score(predictions: tuple[Floats, Any], where: Mask) -> float:
-            return metric.score(predictions[0][where], rows[where], predictions[1][where])
-
-        fair = [arm for arm in signals if ledger.curve.values[arm] in unscreened]
-        is_screened = ledger.n_folds > 1 and 0 < len(fair) < len(signals)
-        first = predict(fair if is_screened else list(signals), parts != 0)
-        crossed = first[0].copy(), first[1].copy()
-        for part in set(parts.tolist()) - {0}:
-            for whole, own in zip(crossed, predict(list(signals), parts != part), strict=True):
-                whole[parts == part] = own[parts == part]
-        expected = score(crossed, parts >= 0)
-        if not (is_screened and parts.any()):
-            return expected
-        added = np.fmax(score(crossed, parts != 0) - score(first, parts != 0), 0)
-        # Most metrics end at 0 or 1.
-        ceiling = min(end for end in (0, 1, np.inf) if not expected > end)
-        return float(min(expected + added * (parts == 0).mean(), ceiling))
+            response[held] = blend.respond({a: signals[a][..., held] for a in blend.weights})
+            decided[held] = blend.decide(response[held]) if metric.n_classes else 0
+            with suppress(ValueError):
+                scores[part] = metric.score(response[held], rows[held], decided[held])
+        return metric.score(response, rows, decided), scores
 
     def _parts(self) -> Rows:
-        """Number the predictions by part. A row that is tested again stays in its part."""
-        ledger, rows = self._ledger, self._rows
-        if ledger.n_folds > 1:
-            places = np.repeat(np.argsort(ledger.order), [len(used) for used in self._used])
-            earliest = np.full(self._folds.n_rows, ledger.n_folds)
-            np.minimum.at(earliest, rows, places)
-            return earliest[rows] % PARTS
-        if self._folds.follow_time:
+        """Deal the predictions into parts: stretches of time, or else whole groups by class."""
+        folds, rows = self._folds, self._rows
+        if folds.follow_time:
             return rows.argsort().argsort() * PARTS // len(rows)
-        return np.unique(self._folds.group_numbers[rows], return_inverse=True)[1] % PARTS
+        _, first, group = np.unique(folds.group_numbers[rows], True, True)
+        return np.argsort(folds.classes[rows[first]], kind="stable").argsort()[group] % PARTS
 
     def _select(self, arms: list[int], losses: Any, among: Any) -> dict[int, float]:
         ledger, size = self._ledger, SHORTLIST // (2 - self._metric.is_quick)

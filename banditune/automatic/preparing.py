@@ -1,6 +1,6 @@
 """Checks the data, and picks the rows and the splits that the budget can use."""
 
-import math
+from numbers import Integral
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from banditune.automatic.metric import Metric
 from banditune.automl.formats import SAMPLE
 from banditune.automl.tables import read_columns
-from banditune.objectives.cv.auto import FOLDS, choose_splitter
+from banditune.objectives.cv.auto import FOLDS, RepeatedGroupFolds, choose_splitter
 from banditune.objectives.cv.folds import Folds, Rows, count_rows
 from banditune.space.dimensions import Floats
 
@@ -30,6 +30,7 @@ TINY_ROWS = 100
 
 def as_table(X: Any) -> Any:
     """Return a frame or an array of two dimensions, given those, rows or records."""
+    X = [X] if type(X) is dict and not any(map(np.ndim, X.values())) else X
     if isinstance(X, list | tuple) and X and isinstance(X[0], dict):
         return pd.DataFrame(list(X))
     if isinstance(frame := nw.from_native(X, pass_through=True), nw.LazyFrame):
@@ -44,7 +45,8 @@ def as_table(X: Any) -> Any:
 
 def read_target(y: Any, n_rows: int, *, classify: bool) -> tuple[Any, Any]:
     """Return each row's position among the classes, and those; or quantities, and None."""
-    y = column_or_1d(np.asarray(y, object) if _mixes_types(y) else y, warn=True)
+    is_mixed = isinstance(y, list) and len(set(map(type, y))) > 1
+    y = column_or_1d(np.asarray(y, object if is_mixed else None), warn=True)
     if len(y) != n_rows:
         raise ValueError(f"y has {len(y)} entries for {n_rows} rows of X. Pass one target a row.")
     if gaps := int(pd.isna(y).sum()):
@@ -59,10 +61,6 @@ def read_target(y: Any, n_rows: int, *, classify: bool) -> tuple[Any, Any]:
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}. At least two are needed.")
     return codes, classes.astype(y.dtype) if y.dtype.kind in "US" else classes
-
-
-def _mixes_types(y: Any) -> bool:
-    return isinstance(y, list) and len(set(map(type, y))) > 1
 
 
 def read_weights(weights: Any, n_rows: int) -> Floats | None:
@@ -118,6 +116,8 @@ def choose_rows(
     classify, classes = strata is not None, np.zeros(len(y), int) if strata is None else strata
     if isinstance(cv, str) and cv != "auto":
         raise ValueError(f"cv must be 'auto', a number, a splitter or splits; got {cv!r}.")
+    if groups is not None and (cv is None or isinstance(cv, Integral)):
+        cv = RepeatedGroupFolds(check_cv(cv).get_n_splits(), 1, classify)
     given, follow_time = None, False
     if not isinstance(cv, str):
         cv = check_cv(cv, classes if classify else None, classifier=classify)
@@ -133,9 +133,9 @@ def choose_rows(
     splits = list(choose_splitter(*data, classify, fits).split(*data))
     # Each further split costs as much as a new arm, and is worth it only while few rows are scored.
     breadth = max(X.shape[1] * (classes.max() if classify else 1) / 500, 1)
-    wanted = SCORED_ROWS * math.sqrt(seconds / 60 / breadth) / len(splits[0][1])
+    wanted = SCORED_ROWS * (seconds / 60 / breadth) ** (1 / 3) / len(splits[0][1])
+    wanted = min(wanted, CELLS_A_SECOND * seconds / len(rows) / X.shape[1] / 2, 9 * FOLDS)
     # A repeat scores no new rows, so it is worth a third of that.
-    wanted = min(wanted, 9 * FOLDS)
     splits = splits[
         : max(round(min(wanted, FOLDS)), 1) + FOLDS * int(max(wanted / FOLDS - 1, 0) / 3)
     ]

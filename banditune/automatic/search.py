@@ -12,12 +12,12 @@ import numpy as np
 
 from banditune.automatic.blending import Blend
 from banditune.automatic.planning import EnsemblePlanner
-from banditune.automatic.training import ALL_ROWS, MODEL, Member, Training
+from banditune.automatic.training import MODEL, Member, Refit, Training
 from banditune.objectives.cv.folds import Rows
 from banditune.objectives.cv.keeping import kept_by
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.loop import Loop
-from banditune.scheduling.records import Outcome, Pull
+from banditune.scheduling.records import Outcome
 from banditune.search import BanditSearchCV
 from banditune.search.notices import require_winner, warn_of_failures
 from banditune.search.options import Options
@@ -27,6 +27,10 @@ from banditune.support.warning import warn
 
 # A worker may take this long to start.
 START_SECONDS = 2
+# What is left to do after the refits takes this long.
+LAST_SECONDS = 0.15
+# A refit may take this much longer than its folds suggest.
+SLACK = 1.2
 
 
 class EnsembleSearch(BanditSearchCV):
@@ -74,7 +78,9 @@ class EnsembleSearch(BanditSearchCV):
         is_plain = (single and not objective.metric.on_labels) or not pool.weights
         weights = {winner: 1.0} if is_plain else pool.weights
         expected = pool.expected_score({int(c) for c in ledger.curves if planner.is_opener(c)})
-        deadline = began + (options.time_budget or math.inf) - planner.loading_seconds
+        deadline = (
+            began + (options.time_budget or math.inf) - planner.loading_seconds - LAST_SECONDS
+        )
         arms = [*sorted(weights, key=lambda arm: -weights[arm]), *{winner} - set(weights)]
         members = _Refits(objective, planner, ledger).run(arms, options, deadline)
         blend = pool.blend({arm: weights[arm] for arm in members if arm in weights})
@@ -99,21 +105,20 @@ class _Lookout:
 
     def __call__(self) -> None:
         budget, ledger = self._budget, self._budget.ledger
-        has_hope = budget.seconds_left > 0 and not (ledger.spent_seconds + ledger.in_flight).all()
-        if ledger.finished or (has_hope and not ledger.played.values.any()):
+        is_rescuing = bool(ledger.history) and ledger.history[-1]["reason"] == "rescue"
+        has_untried = not (ledger.spent_seconds + ledger.in_flight).all()
+        if ledger.finished or (has_untried and budget.seconds_left > 0 and not is_rescuing):
             return
         turns = np.ceil((ledger.n_folds - ledger.played.values) / budget.workers)
-        scored = (ledger.played.values > 0) & ~ledger.failed.values
         # A first fit that is still running takes at least as long as it has so far.
-        running = (budget.clock() - START_SECONDS) * math.ceil(ledger.n_folds / budget.workers)
-        end = (
-            budget.clock() + (turns * ledger.cost.values)[scored].min() if scored.any() else running
-        )
+        end = (budget.clock() - START_SECONDS) * math.ceil(ledger.n_folds / budget.workers)
+        if (scored := (ledger.played.values > 0) & ~ledger.failed.values).any():
+            end = budget.clock() + (turns * ledger.cost.values)[scored].min()
         if end > self._seconds + max(1, 0.05 * self._seconds):
             warn(
-                f"time_budget={self._seconds:g} cannot be kept: validating one model takes over "
-                f"{end:.0f} s. The fit goes on until one is done. Allow more time, or use fewer "
-                "splits or quicker families."
+                f"time_budget={self._seconds:g} is too short: validating one model looks set to "
+                f"take over {end:.0f} s. The fit goes on until one is done. Allow more time, or "
+                "use fewer splits or quicker families."
             )
             self._seconds = math.inf
 
@@ -147,8 +152,9 @@ class _Refits:
         running = 0
         while (waiting or running) and (left := deadline - monotonic()) > 0:
             if waiting and running < workers.size:
+                effort = self._effort(waiting, left, workers.size)
                 if self._planner.refit_cost(arm := waiting.pop(0)) < 1.2 * left:
-                    workers.submit(arm, self._pull(arm))
+                    workers.submit(arm, self._pull(arm, effort))
                     running += 1
                 continue
             for arm, outcome in workers.collect(min(left, Loop.TICK)):
@@ -156,8 +162,17 @@ class _Refits:
                 if isinstance(outcome, Outcome) and isinstance(outcome.scores[0].kept, Member):
                     members[arm] = outcome.scores[0].kept
 
-    def _pull(self, arm: int) -> Pull:
-        return Pull(int(self._ledger.branch.values[arm]), self._ledger.points[arm], ALL_ROWS)
+    def _effort(self, arms: list[int], seconds: float, workers: int) -> float:
+        """Return the first arm's effort, if all that can use more are to get the same."""
+        costs = np.array([SLACK * self._planner.refit_cost(arm) for arm in arms])
+        most = np.array([self._planner.most_effort(arm) for arm in arms])
+        efforts = np.linspace(1, most[0], 30)
+        needed = np.minimum(efforts[:, None], most) * costs
+        fits = (needed.sum(axis=1) <= seconds * workers) & (needed[:, 0] <= seconds)
+        return float(efforts[fits].max(initial=1))
+
+    def _pull(self, arm: int, effort: float = 1.0) -> Refit:
+        return Refit(int(self._ledger.branch.values[arm]), self._ledger.points[arm], effort=effort)
 
     def _stand_in(self, arm: int) -> bytes | None:
         ledger = self._ledger

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -30,20 +30,23 @@ from banditune.space.dimensions import Floats, Point
 from banditune.space.families import takes
 from banditune.space.region import Hints, Region
 
-# The fold of a pull that fits on all the rows, and the key of the pickled model in what is kept.
-ALL_ROWS, MODEL = -1, "model"
+# The key of a pickled `Member` in what is kept with a score.
+MODEL = "model"
 # A refit has more rows than a fold, and so peaks this much later.
 REFIT_GROWTH = 1.1
 # No curve is judged before this many rounds, since some start slowly.
 LEAST_ROUNDS = 30
 # A level that gains less than the first share of the loss is a plateau. One that gains more than
-# the second is worth running late for.
-FLAT, STEEP = 2e-4, 6e-3
+# the second is worth running late for, if a few more like it would catch up with the best arm.
+FLAT, STEEP, CATCH_UP = 2e-4, 6e-3, 4
 
 
 @dataclass(frozen=True, slots=True)
 class UntilPeak(Watch):
-    """Ends a fit past its peak or at `seconds`; one that gains steeply, at `most_seconds`."""
+    """Ends a fit past its peak or at `seconds`; one that promises much, at `most_seconds`.
+
+    `bar` is minus the least loss so far.
+    """
 
     most_seconds: float = math.inf
 
@@ -51,16 +54,34 @@ class UntilPeak(Watch):
         """Whether to end, given the loss and the clock at each level so far."""
         done = len(losses)
         if done in (1, len(sizes)):
-            return done == len(sizes) or times[-1] > self.most_seconds / 2
+            return done == len(sizes) or times[-1] > self.most_seconds
         pace = (times[-1] - times[-2]) / (sizes[done - 1] - sizes[done - 2])
         due = times[-1] + pace * (sizes[done] - sizes[done - 1])
-        is_steep = losses[-2] - losses[-1] > STEEP * abs(losses[-1])
-        if due > (self.most_seconds if is_steep else self.seconds):
+        is_early = sizes[done - 1] < LEAST_ROUNDS
+        gain = losses[-2] - losses[-1]
+        is_promising = gain > STEEP * abs(losses[-1]) and CATCH_UP * gain - losses[-1] > self.bar
+        if due > (self.most_seconds if is_early or is_promising else self.seconds):
             return True
         # A small fold's curve is rough, so where time is ample it gets a second chance.
         patience = 2 if done > 2 and due < self.seconds / 3 else 1
         gain = min(losses[:-patience]) - min(losses[-patience:])
-        return sizes[done - 1] >= LEAST_ROUNDS and not gain > FLAT * abs(losses[0])
+        return not (is_early or gain > FLAT * abs(losses[0]))
+
+
+@dataclass(frozen=True, slots=True)
+class Refit(Pull):
+    """An order to fit an arm on all the rows, with `effort` times the work if that steadies it."""
+
+    fold: int = -1
+    effort: float = 1.0
+
+
+class Target(NamedTuple):
+    """What is known of the target: its classes or None, its rows, and the least to predict."""
+
+    classes: Any
+    n_rows: int
+    floor: float
 
 
 @dataclass(frozen=True)
@@ -70,13 +91,14 @@ class Member:
     model: Any
     encoder: Any = None
 
-    def respond(self, X: Any, classes: Any, n_rows: int) -> Floats:
-        """Return the chance of each of `classes`, or quantities. `n_rows` were fitted on."""
-        model = self.model
-        if self.encoder is not None:
-            return model.respond(self.encoder.transform(X))
+    def respond(self, X: Any, target: Target) -> Floats:
+        """Return the chance of each class, or quantities."""
+        model, classes = self.model, target.classes
+        X = X if self.encoder is None else self.encoder.transform(X)
         if classes is None:
-            return np.ravel(model.predict(X)).astype(float)
+            return np.maximum(np.ravel(model.predict(X)), target.floor, dtype=float)
+        if self.encoder is not None:
+            return model.respond(X)
         if hasattr(model, "predict_proba"):
             chances = model.predict_proba(X)
         elif hasattr(model, "decision_function"):
@@ -85,7 +107,7 @@ class Member:
         else:
             chances = np.ravel(model.predict(X))[:, None] == model.classes_
         places = [classes.tolist().index(label) for label in np.asarray(model.classes_).tolist()]
-        return with_all_classes(chances, places, len(classes), n_rows)
+        return with_all_classes(chances, places, len(classes), target.n_rows)
 
 
 @dataclass
@@ -99,7 +121,7 @@ class Training(CrossValidation):
     """
 
     metric: Any = None
-    classes: Any = None
+    target: Any = None
     ships: bool = False
 
     @property
@@ -142,7 +164,7 @@ class Training(CrossValidation):
         return regions
 
     def identity(self) -> tuple[Any, ...]:
-        return (*super().identity(), self.metric.weights, self.classes, type(self))
+        return (*super().identity(), self.metric.weights, self.target, type(self))
 
     def afresh(self) -> "Training":
         return replace(self, ships=False)
@@ -154,20 +176,23 @@ class Training(CrossValidation):
             import_module(model[-1].library)
         start = perf_counter()
         try:
-            return (self._refit if pull.fold == ALL_ROWS else self._validate)(model, pull, start)
-        except Exception as error:
-            if isinstance(error, ScoringError):
-                raise
+            if isinstance(pull, Refit):
+                return Outcome((Score(0.0, kept=self._refit(model, pull)),), perf_counter() - start)
+            return self._validate(model, pull, start)
+        except ScoringError:
+            raise
+        except Exception:
             seconds = perf_counter() - start
-            return Outcome(
-                (Score(math.nan, fit_time=seconds, error=traceback.format_exc()),), seconds
-            )
+            failure = Score(math.nan, fit_time=seconds, error=traceback.format_exc())
+            return Outcome((failure,), seconds)
 
-    def _refit(self, model: Any, pull: Pull, start: float) -> Outcome:
-        rows = np.arange(self.problem.folds.n_rows)
-        sizes = [round(model[-1].n_estimators * REFIT_GROWTH)] if self.is_built_in else []
+    def _refit(self, model: Any, pull: Refit) -> Member:
+        rows, sizes = np.arange(self.problem.folds.n_rows), []
+        if self.is_built_in:
+            model[-1].spend(pull.effort)
+            sizes = [round(model[-1].n_estimators * REFIT_GROWTH)]
         [(member, _)] = self._stages(model, pull, rows, None, sizes)
-        return Outcome((Score(0.0, kept=member),), perf_counter() - start)
+        return member
 
     def _validate(self, model: Any, pull: Pull, start: float) -> Outcome:
         metric: Metric = self.metric
@@ -226,7 +251,7 @@ class Training(CrossValidation):
         if self.is_built_in:
             [encoder], (X, y, held) = transform([model["encode"]], lend=True)
             for stage, response in model[-1].stages(X, y, weights, sizes, held.get("test")):
-                yield Member(stage, encoder), response
+                yield Member(stage, encoder), held and np.maximum(response, self.target.floor)
             return
         parts = Unwrapped(model)
         # A model that takes no weights is fitted without them, and still judged with them.
@@ -240,5 +265,5 @@ class Training(CrossValidation):
         else:
             last, (X, y, held) = model, load()
         last.fit(X, y, **params)
-        response = held and Member(last).respond(held["test"], self.classes, len(train))
+        response = held and Member(last).respond(held["test"], self.target)
         yield Member(model), response

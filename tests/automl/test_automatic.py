@@ -15,9 +15,8 @@ from sklearn.model_selection import TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
-from banditune import BanditSearchCV
+from banditune import BanditAutoClassifier, BanditAutoRegressor, BanditSearchCV
 from banditune.automatic import preparing
-from banditune.automatic.estimators import BanditAutoClassifier, BanditAutoRegressor
 from banditune.automatic.families import FAMILIES
 
 QUICK = {"time_budget": None, "max_fits": 6, "cv": 3, "random_state": 0, "families": ["linear"]}
@@ -158,15 +157,15 @@ def test_the_expected_score_does_not_share_the_luck_of_the_choices():
     assert np.mean(gaps) > 0.02
 
 
-@pytest.mark.parametrize("split", ["groups", "time"])
-def test_no_fit_sees_the_group_or_the_future_of_its_test_rows(split):
+@pytest.mark.parametrize("cv", ["auto", 3, TimeSeriesSplit(3)])
+def test_no_fit_sees_the_group_or_the_future_of_its_test_rows(cv):
     X = np.column_stack([np.arange(90.0), np.arange(90) // 5])
     Offset.seen.clear()
-    if split == "groups":
-        regressor(families=[Offset()], cv="auto").fit(X, X[:, 0], groups=X[:, 1].astype(str))
+    if isinstance(cv, str | int):
+        regressor(families=[Offset()], cv=cv).fit(X, X[:, 0], groups=X[:, 1].astype(str))
         assert all(not set(train) & set(test) for train, test in Offset.seen)
     else:
-        regressor(families=[Offset()], cv=TimeSeriesSplit(3)).fit(X, X[:, 0])
+        regressor(families=[Offset()], cv=cv).fit(X, X[:, 0])
         assert all(train.max() <= test.min() for train, test in Offset.seen)
     assert len(Offset.seen) >= 3
 
@@ -220,7 +219,7 @@ def test_more_rows_than_the_time_can_use_are_thinned_but_keep_every_class(monkey
     monkeypatch.setattr(preparing, "CELLS_A_SECOND", 1)
     X, y = rare(20_000, 0)
     y = np.where(np.arange(20_000) < 3, 2, y)
-    model = classifier(time_budget=600, cv="auto", max_fits=5).fit(X, y)
+    model = classifier(time_budget=600, max_fits=3).fit(X, y)
     scored = ~np.isnan(model.search_.oof_predictions()[:, 0])
     assert scored.sum() == pytest.approx(1000, rel=0.1)
     assert scored[:3].all()
