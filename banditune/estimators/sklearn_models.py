@@ -1,8 +1,13 @@
 """scikit-learn's other models. The starts assume scaled features."""
 
+from copy import deepcopy
 from typing import Any
 
-from banditune.estimators.adapter import Adapter, Params, Shape
+from banditune.estimators.adapter import Adapter, Params, Sample, Shape, copy_with
+
+
+# What a network's fit has made of it after some epoch.
+_LEARNT = ("coefs_", "intercepts_", "n_iter_", "t_", "loss_", "loss_curve_", "best_loss_")
 
 
 class Logistic(Adapter):
@@ -25,14 +30,39 @@ class Network(Adapter):
         "learning_rate_init": (3e-4, 3e-2),
     }
     cost_powers = {"max_iter": 0.7, "learning_rate_init": -0.2, "batch_size": -0.5}
+    size_names = ("max_iter",)
+    requires = {"solver": ("adam", "sgd"), "early_stopping": (False,)}
 
     def starts(self, shape: Shape) -> list[Params]:
-        common = {"hidden_layer_sizes": (64,), "activation": "relu", "solver": "adam"}
+        common: Params = {"hidden_layer_sizes": (64,), "activation": "relu", "solver": "adam"}
+        common["max_iter"] = 40
         penalty = min(300 / shape.rows, 1.0) * shape.plenty
         return [
             common | {"alpha": penalty, "learning_rate_init": 0.01},
             common | {"alpha": penalty * 8, "learning_rate_init": 0.004},
         ]
+
+    def fit(self, model: Any, train: Sample) -> Any:
+        if not train.sizes:
+            return super().fit(model, train)
+        # `partial_fit` shuffles in another way, so only a look into `fit` gives the same weights.
+        saved, end_epoch = {}, model._update_no_improvement_count
+
+        def save(*args: Any) -> None:
+            end_epoch(*args)
+            if model.n_iter_ in train.sizes[:-1]:
+                saved[model.n_iter_] = {name: deepcopy(getattr(model, name)) for name in _LEARNT}
+
+        model._update_no_improvement_count = save
+        super().fit(model, train)
+        del model._update_no_improvement_count
+        model._saved_epochs = saved
+        return model
+
+    def cut(self, model: Any, size: int) -> Any:
+        # A fit that converged sooner is also the fit of any larger size.
+        earlier = model._saved_epochs[size] if size < model.n_iter_ else {}
+        return copy_with(model, max_iter=size, **earlier)
 
 
 _SPARSE = {"starts": lambda shape: [{"alpha": 0.003}], "cost_powers": {"alpha": -0.2}}

@@ -254,5 +254,6 @@ def _result(job: Function, loop: Loop, reason: str, time_budget: float | None) -
         timed=time_budget is not None,
         fold="step" if is_stepped else "repeat",
         fit="step" if is_stepped else "call",
+        are_steps=is_stepped,
     )
     return TuneResult(source)

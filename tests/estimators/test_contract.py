@@ -97,7 +97,9 @@ def size_of(model):
 def test_every_adapter_is_covered():
     listed = {a for library in registry.LIBRARIES for a in library.ADAPTERS.values()}
     assert {registry.find(model)[0] for model in SIZED + OTHERS} == listed
-    assert {a for a in listed if a.size_names} == {registry.find(model)[0] for model in SIZED}
+    # The network's sizes have a test of their own.
+    sized = {registry.find(model)[0] for model in [*SIZED, neural_network.MLPRegressor()]}
+    assert {a for a in listed if a.size_names} == sized
     stoppable = {a for a in listed if getattr(a, "stopping_argument", None)}
     assert stoppable == {registry.find(model)[0] for model in STOPPED}
 
