@@ -45,8 +45,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in ("beliefs", "estimators", "plots", "policies"):
         return import_module(f"banditune.{name}")
-    if name == "__version__":
-        return import_module("importlib.metadata").version("banditune")
     if name not in _HOMES:
         raise AttributeError(f"module 'banditune' has no attribute {name!r}")
     return getattr(import_module(f"banditune.{_HOMES[name]}"), name)

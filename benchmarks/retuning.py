@@ -46,10 +46,14 @@ def compare(model, space, earlier, later, held_out):
     searches = {
         "cold, a third of the fits": search(later, FITS // 3),
         "from the old search, a third of the fits": search(later, FITS // 3, old),
-        "from its three worst arms": search(later, FITS, [old.cv_results_["params"][i] for i in worst]),
+        "from its three worst arms": search(
+            later, FITS, [old.cv_results_["params"][i] for i in worst]
+        ),
     }
     return {
-        way: 100 * np.array([s.best_score_ / cold.best_score_, s.score(*held_out) / cold.score(*held_out)]) - 100
+        way: 100
+        * np.array([s.best_score_ / cold.best_score_, s.score(*held_out) / cold.score(*held_out)])
+        - 100
         for way, s in searches.items()
     }
 

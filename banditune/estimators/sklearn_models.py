@@ -5,7 +5,6 @@ from typing import Any
 
 from banditune.estimators.adapter import Adapter, Params, Sample, Shape, copy_with
 
-
 # What a network's fit has made of it after some epoch.
 _LEARNT = ("coefs_", "intercepts_", "n_iter_", "t_", "loss_", "loss_curve_", "best_loss_")
 

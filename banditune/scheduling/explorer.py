@@ -38,6 +38,7 @@ class Explorer:
         waiting = [s for s in starts if self._sampled and not s.is_asked_for]
         self._waiting = {start.branch: start for start in waiting}
         self._starts = deque(start for start in starts if start not in waiting)
+        self._led = deque({s.branch: 0 for s in starts if s.is_asked_for and s.branch in branches})
         self.forget()
 
     def forget(self) -> None:
@@ -67,7 +68,7 @@ class Explorer:
     @property
     def has_starts(self) -> bool:
         """Whether `start` may have more to give."""
-        return bool(self._starts)
+        return bool(self._starts or self._led)
 
     def start(self, *, may_add: bool) -> Pull | None:
         """Return the first pull of the next untried start; if not `may_add`, of a listed one."""
@@ -76,6 +77,13 @@ class Explorer:
             start = self._starts.popleft()
             if not ledger.is_tried(start.branch, start.point):
                 return self._pull_of(start)
+        # The user's starts may mislead, and must not crowd out one that is known to be good.
+        while self._led and may_add:
+            branch = self._led.popleft()
+            region, pull = ledger.regions[branch], self._proposer(branch).start()
+            is_new = ledger.first_fold(branch, pull.point) is None
+            if region.hints.trusted and is_new and all(map(region.allows, pull.points)):
+                return pull
         return None
 
     def _pull_of(self, start: Start) -> Pull | None:

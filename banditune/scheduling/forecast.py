@@ -1,8 +1,8 @@
 """A Gaussian process over settings and steps together, which forecasts where a run will end.
 
-A score is ``trend(step) + shared(settings, step) + own(step) + noise``, with steps on a log scale.
-The shared part lets a few long runs show which early leads last. The own part is what no
-neighbour tells about a run.
+A score is ``trend + shared + own + noise``, with steps on a log scale. The first two depend on the
+settings too, and let a few long runs show which early leads last. The own part is what no neighbour
+tells about a run.
 """
 
 from typing import NamedTuple
@@ -18,6 +18,8 @@ from banditune.space.dimensions import Floats
 # The medians of log-normal priors, for standardised scores: the length of a feature for each root
 # of their number; the length in depth; the sizes of the shared part, the own part and the noise.
 LENGTH, OTHER_PRIORS, PRIOR_WIDTH = 0.45, (1.5, 1.0, 0.2, 0.07), 0.7
+# The prior spread of each coefficient of a feature in the trend.
+EFFECT = 0.15
 
 
 class Sites(NamedTuple):
@@ -42,7 +44,7 @@ class Forecast:
     def tune(self, seen: Sites, y: Floats) -> None:
         """Find the most probable lengths and sizes. The result depends on the data alone."""
         gaps = (seen.inputs[:, None] - seen.inputs).reshape(len(y) ** 2, -1) ** 2
-        own, trend, identity = _own(seen, seen), _trend(seen, seen), np.eye(len(y))
+        own, trend, identity = _own(seen, seen), _trend(seen) @ _trend(seen).T, np.eye(len(y))
 
         def loss(logs: Floats) -> tuple[float, Floats]:
             weights, sizes = np.exp(-2 * logs[:-3]), np.exp(2 * logs[-3:])
@@ -77,8 +79,10 @@ class Forecast:
         """Return the mean and the spread of some runs' last scores. A new arm's number is −1."""
         ends = Sites(features, np.ones(len(arms)), arms)
         projected = self._kernel(ends, self._seen) @ self._factor.T
-        first = Sites._make(column[:1] for column in ends)
-        variance = np.maximum(self._kernel(first, first).item() - (projected**2).sum(axis=1), 0)
+        # Before any score, the runs' variances differ only by the trend's part.
+        first, trend = Sites._make(column[:1] for column in ends), (_trend(ends) ** 2).sum(axis=1)
+        prior = self._kernel(first, first).item() + trend - trend[0]
+        variance = np.maximum(prior - (projected**2).sum(axis=1), 0)
         return projected[:, : len(self._whitened)] @ self._whitened, np.sqrt(variance + self._noise)
 
     @property
@@ -88,12 +92,23 @@ class Forecast:
     def _kernel(self, one: Sites, other: Sites) -> Floats:
         *lengths, shared, own, _ = np.exp(self._logs)
         similar = _matern(cdist(one.inputs / lengths, other.inputs / lengths, "sqeuclidean"))[0]
-        return shared**2 * similar + own**2 * _own(one, other) + _trend(one, other)
+        return shared**2 * similar + own**2 * _own(one, other) + _trend(one) @ _trend(other).T
 
 
 def _own(one: Sites, other: Sites) -> Floats:
-    return (one.arms[:, None] == other.arms) * np.exp(-abs(one.depth[:, None] - other.depth))
+    """Each run has a level, a slope and a wander of its own."""
+    wander = np.exp(-abs(one.depth[:, None] - other.depth))
+    return (one.arms[:, None] == other.arms) * (
+        0.3 + 2 * np.outer(one.depth, other.depth) + 0.3 * wander
+    )
 
 
-def _trend(one: Sites, other: Sites) -> Floats:
-    return 1 + 4 * np.outer(one.depth, other.depth)
+def _trend(sites: Sites) -> Floats:
+    """Return the terms of a parabola in depth, and of one in each feature that tilts with depth.
+
+    These carry what a parameter does across the whole space, which a few dozen arms could not show
+    to the shared part.
+    """
+    depth, centred = sites.depth[:, None], 2 * sites.features - 1
+    effects = EFFECT * np.hstack([centred, 1.5 * centred**2 - 0.5])
+    return np.hstack([np.ones_like(depth), 2 * depth, (1 - depth) ** 2, effects, effects * depth])

@@ -26,9 +26,9 @@ class Pace:
     # With no cap, a search runs the steps of this many whole trainings.
     default_trainings: int = 20
     # So many arms for each parameter are first spread over the space.
-    spread_out: float = 1.5
+    spread_out: float = 2
     # This share of the steps goes to finishing arms, which show the model which early leads last.
-    finishing: float = 0.45
+    finishing: float = 0.35
     # An option's gain is multiplied by its steps to this power. The model overrates new arms,
     # each being the best of many candidates.
     loyalty: float = 0.3
@@ -41,7 +41,7 @@ class Pace:
     modelled: int = 120
     retune_growth: float = 1.3
     # Gaps to the best score are put on a log scale from this quantile of them on.
-    squeeze: float = 0.25
+    squeeze: float = 0.1
     # Candidates for a new arm, and about how far they step from the best ones.
     candidates: int = 192
     step: float = 0.15
@@ -66,8 +66,8 @@ class Outlook:
         The steps after which an arm is judged. The last is the end.
     mean, spread : ndarray of shape (n_arms,)
         Of each arm's last score, as of the latest `update`.
-    finished : float
-        The best finished score; −∞ if there is none.
+    finished, bar : float
+        The best finished score, or −∞; and the best score or forecast.
     """
 
     def __init__(self, ledger: StepLedger, pace: Pace) -> None:

@@ -56,7 +56,9 @@ def main():
         for name, share in SHARES.items():
             cap = round(share * BUDGET)
             options = {"direction": "minimize", "n_steps": EPOCHS, "max_steps": cap}
-            ours = np.median([tune(train, space, random_state=s, **options).best_score for s in seeds])
+            ours = np.median(
+                [tune(train, space, random_state=s, **options).best_score for s in seeds]
+            )
             row[f"tune, {name}"] = f"{ours / target - 1:+.1%}"
             row[f"peer, {name}"] = f"{best_peer(runs, task, seeds, cap)[0] / target - 1:+.1%}"
     print(pd.DataFrame(rows).T.to_string())

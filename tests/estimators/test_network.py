@@ -24,8 +24,14 @@ from banditune import BanditSearchCV
 )
 def test_each_size_scores_as_a_fit_of_its_own(options, n_fits):
     model = make_pipeline(StandardScaler(), MLPClassifier(4, random_state=0, **options))
-    given = {"param_grid": {"mlpclassifier__max_iter": [2, 5, 9]}, "scoring": "neg_log_loss", "cv": 2}
+    given = {
+        "param_grid": {"mlpclassifier__max_iter": [2, 5, 9]},
+        "scoring": "neg_log_loss",
+        "cv": 2,
+    }
     ours, theirs = BanditSearchCV(model, policy="uniform", **given), GridSearchCV(model, **given)
-    means = [s.fit(*load_iris(return_X_y=True)).cv_results_["mean_test_score"] for s in (ours, theirs)]
+    means = [
+        s.fit(*load_iris(return_X_y=True)).cv_results_["mean_test_score"] for s in (ours, theirs)
+    ]
     assert_array_equal(means[0].round(12), means[1].round(12))
     assert ours.n_fits_ == n_fits

@@ -52,6 +52,13 @@ def test_starts_come_first_and_in_order(space):
     assert tried(fitted)[:3] == [starts[0], {"a": 0.1, "b": 0.5}, {"a": 0.2, "b": 0.6}]
 
 
+def test_the_users_starts_do_not_crowd_out_the_known_one():
+    space, starts = {"C": loguniform(0.01, 10), "gamma": loguniform(0.01, 10)}, [0.02, 0.03, 0.04]
+    cold = search(SVR(), space, n_iter=1, cv=2).fit(X, y)
+    led = clone(cold).set_params(n_iter=4, start_from=[{"C": C} for C in starts]).fit(X, y)
+    assert tried(led)[3] == cold.best_params_
+
+
 def test_starts_are_given_by_family_and_keep_the_caps():
     families = {"one": (Scripted(), SQUARE), "two": (Scripted(), GRID)}
     starts = {"two": {"a": 0.5, "b": 0.5}, "one": [{"a": a} for a in np.linspace(0, 1, 30)]}
