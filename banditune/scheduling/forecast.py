@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from banditune.scheduling.surrogate import _inverse_factor, _matern
+from banditune.scheduling.surrogate import inverse_factor, matern
 from banditune.space.dimensions import Floats
 
 # The medians of log-normal priors, for standardised scores: the length of a feature for each root
@@ -48,11 +48,11 @@ class Forecast:
 
         def loss(logs: Floats) -> tuple[float, Floats]:
             weights, sizes = np.exp(-2 * logs[:-3]), np.exp(2 * logs[-3:])
-            similar, slope = _matern((gaps @ weights).reshape(own.shape))
+            similar, slope = matern((gaps @ weights).reshape(own.shape))
             parts = [
                 size * part for size, part in zip(sizes, (similar, own, identity), strict=True)
             ]
-            factor = _inverse_factor(sum(parts, trend))
+            factor = inverse_factor(sum(parts, trend))
             precision = factor.T @ factor
             alpha = precision @ y
             residual = precision - np.outer(alpha, alpha)
@@ -72,7 +72,7 @@ class Forecast:
         """Take scores. Those that are `awaited` count as known to be what is expected."""
         self._seen = Sites._make(map(np.concatenate, zip(seen, awaited, strict=True)))
         covariance = self._kernel(self._seen, self._seen)
-        self._factor = _inverse_factor(covariance + self._noise * np.eye(len(covariance)))
+        self._factor = inverse_factor(covariance + self._noise * np.eye(len(covariance)))
         self._whitened = self._factor[: len(y), : len(y)] @ y
 
     def __call__(self, features: Floats, arms: NDArray[np.intp]) -> tuple[Floats, Floats]:
@@ -91,7 +91,7 @@ class Forecast:
 
     def _kernel(self, one: Sites, other: Sites) -> Floats:
         *lengths, shared, own, _ = np.exp(self._logs)
-        similar = _matern(cdist(one.inputs / lengths, other.inputs / lengths, "sqeuclidean"))[0]
+        similar = matern(cdist(one.inputs / lengths, other.inputs / lengths, "sqeuclidean"))[0]
         return shared**2 * similar + own**2 * _own(one, other) + _trend(one) @ _trend(other).T
 
 

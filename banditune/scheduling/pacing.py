@@ -17,7 +17,7 @@ from banditune.policies import Policy
 from banditune.policies.pairing import checked_choice
 from banditune.scheduling.choices import Options
 from banditune.scheduling.outlook import Outlook, Pace, Prospect
-from banditune.scheduling.proposals import _blas
+from banditune.scheduling.proposals import blas
 from banditune.scheduling.records import Pull, Start
 from banditune.scheduling.steps import StepBudget, StepLedger
 
@@ -85,7 +85,7 @@ class Pacer:
             return None
         self._is_updated = False
         # The matrices are tiny, and BLAS threads would only fight the workers for cores.
-        with _blas().limit(limits=1):
+        with blas().limit(limits=1):
             chosen = next(filter(None, (getattr(self, f"_{name}")() for name in RULES)), None)
             self._evict(chosen and chosen.arm)
         if chosen is None:

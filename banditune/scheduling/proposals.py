@@ -14,7 +14,7 @@ from banditune.space.dimensions import Floats, Point
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -67,7 +67,7 @@ class Proposer:
         candidates = self.fidelities.confine(self._candidates(seen.codes, rng))
         new = self._encode(np.vstack([*starts, candidates]))
         # The matrices are tiny, and BLAS threads would only fight the workers for cores.
-        with _blas().limit(limits=1):
+        with blas().limit(limits=1):
             worth = self._promise(curves, turn, seen, new)
             worth *= self.fidelities.set_levels(curves, seen, new)
             cost = self._cost(curves, seen, new)

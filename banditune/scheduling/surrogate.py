@@ -13,14 +13,14 @@ from banditune.scheduling.settings import Settings
 from banditune.space.dimensions import Floats
 
 
-def _matern(squared: Floats) -> tuple[Floats, Floats]:
+def matern(squared: Floats) -> tuple[Floats, Floats]:
     """Return the Matérn 5/2 kernel, and minus twice its slope in the squared distance."""
     root = np.sqrt(5 * np.maximum(squared, 0))
     decay = np.exp(-root)
     return (1 + root + root * root / 3) * decay, 5 / 3 * (1 + root) * decay
 
 
-def _inverse_factor(covariance: Floats) -> Floats:
+def inverse_factor(covariance: Floats) -> Floats:
     """Return the inverse of the lower Cholesky factor."""
     return lapack.dtrtri(lapack.dpotrf(covariance, lower=1, clean=1)[0], lower=1)[0]
 
@@ -61,8 +61,8 @@ class Surrogate:
 
         def loss(logs: Floats) -> tuple[float, Floats]:
             weights, nugget = np.exp(-2 * logs[:-1]), math.exp(logs[-1])
-            kernel, slope = _matern((gaps @ weights).reshape(len(X), len(X)))
-            factor = _inverse_factor(kernel * boost + trend + np.diag(own + nugget))
+            kernel, slope = matern((gaps @ weights).reshape(len(X), len(X)))
+            factor = inverse_factor(kernel * boost + trend + np.diag(own + nugget))
             precision = factor.T @ factor
             alpha = precision @ y
             residual = precision - np.outer(alpha, alpha)
@@ -90,10 +90,10 @@ class Surrogate:
         n, points = len(X), np.vstack([X, new])
         scaled = points * np.exp(-self._logs[self._owners])
         norms = (scaled * scaled).sum(axis=1)
-        kernel = _matern(norms[:, None] + norms[:n] - 2 * scaled @ scaled[:n].T)[0]
+        kernel = matern(norms[:, None] + norms[:n] - 2 * scaled @ scaled[:n].T)[0]
         trend, (boost, own) = self._trend(points, X), self._errors(noise)
         nugget = np.diag(own + math.exp(self._logs[-1]))
-        factor = _inverse_factor(kernel[:n] * boost + trend[:n] + nugget)
+        factor = inverse_factor(kernel[:n] * boost + trend[:n] + nugget)
         projected = (kernel + trend) @ factor.T
         prior = 1 + self._trend_weight * (12 * ((points - 0.5) ** 2).mean(axis=1)) ** 2
         variance = np.maximum(prior - (projected**2).sum(axis=1), 1e-9)
