@@ -61,7 +61,8 @@ class Fidelities:
             self._highest = self._levels.value(self._levels.code_at(np.ones(1))[0])
         hints = self._region.hints
         self.watches = budget.is_timed and hints.is_boosting and hints.many_rows
-        self._headroom = self._settings.headroom if budget.counts_only_fits else 1
+        are_free = budget.counts_only_fits or self._settings.long_fits
+        self._headroom = self._settings.headroom if are_free else 1
         # The levels below a pull's top, in powers of `level_ratio`. A watched pull scores them all
         # and may end on the second, so it leaves out the lowest, which say too little.
         self._steps = np.arange(1.0, 5 if self.watches else 8)

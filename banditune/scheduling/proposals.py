@@ -71,7 +71,8 @@ class Proposer:
             worth = self._promise(curves, turn, seen, new)
             worth *= self.fidelities.set_levels(curves, seen, new)
             cost = self._cost(curves, seen, new)
-        thrift = settings.thrift * (1 / 2 if self._budget.repeatable else 2 - self._hints.trusted)
+        is_lavish = self._budget.repeatable or settings.long_fits
+        thrift = settings.thrift * (1 / 2 if is_lavish else 2 - self._hints.trusted)
         worth /= cost**thrift
         worth[: len(starts) if turn < settings.parents - (self._caution == 1) else 0] = np.inf
         for index in np.argsort(-worth, kind="stable"):

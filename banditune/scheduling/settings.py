@@ -91,8 +91,9 @@ class Settings:
     # An arm climbs to this many times its rounds if they are expected to gain this many spreads.
     climb: float = 2.5
     least_gain: float = 0.5
-    # Where only fits are counted, rounds are free. A pull then gets this many times the rounds that
-    # it is expected to need, which saves a climb, and a start's rate is up to this much lower.
+    # Rounds are free where only fits are counted, or with `long_fits`. A pull then gets this many
+    # times the rounds that it should need, which saves a climb. A start's rate is this much lower.
+    long_fits: bool = False
     headroom: float = 2.4
     start_slowdown: float = 2
     # Even a quadratic model is quick on this many rows, so large data is first sampled down to it.

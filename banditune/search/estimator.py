@@ -22,6 +22,7 @@ from banditune.scheduling.loop import Loop
 from banditune.scheduling.settings import Settings
 from banditune.search.callbacks import CallbackSupport, Tasks, with_callbacks
 from banditune.search.delegation import Delegating
+from banditune.search.few_rows import for_few_rows
 from banditune.search.notices import (
     require_winner,
     warn_of_budget,
@@ -82,6 +83,7 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
     cv : int, splitter, iterable or "auto", default=None
         As in scikit-learn. The splits are drawn once, for all arms. ``"auto"`` shuffles, and takes
         repeated folds on few rows and one hold-out on very many, respecting classes and ``groups``.
+        Under `time_budget` on fewer than 1,000 rows, it also sets a `patience` if you gave none.
     refit : bool, str or callable, default=True
         Whether to fit the winner on all the data. A callable gets `cv_results_` and returns the
         winner's row; if that arm is unfinished, it is finished.
@@ -246,10 +248,13 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
         )
         strict, picks = self.error_score == "raise", callable(self.refit)
         objective = CrossValidation(problem, strict=strict, train_scores=self.return_train_score)
+        settings = self._settings
+        if isinstance(self.cv, str):
+            options, settings = for_few_rows(objective, options, settings)
         objective = self._prepare_keeping(objective)
         past = memory.recall(problem, bool(self.return_train_score))
         with (
-            open_session(objective, options, self._settings, began, past, picks=picks) as loop,
+            open_session(objective, options, settings, began, past, picks=picks) as loop,
             self._remembering(memory, problem, loop),
             self._keeping(objective, loop),
         ):

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import uniform
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
@@ -140,3 +141,17 @@ def test_a_journal_resumes_under_a_larger_budget(tmp_path):
 def test_bad_input_is_named(cv, groups, message):
     with pytest.raises(ValueError, match=message):
         BanditSearchCV(Ridge(), cv=cv).fit(*data(30), groups=groups)
+
+
+@pytest.mark.parametrize(
+    ("options", "arms"),
+    [({}, 1 + 3 * 12), ({"patience": 5}, 1 + 5)],
+)
+def test_on_few_rows_a_timed_search_ends_once_arms_stop_gaining(options, arms):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 2)), rng.normal(size=60)
+    # The strategy "mean" ignores the quantile, so no arm can gain.
+    space = {"quantile": uniform()}
+    search = BanditSearchCV(DummyRegressor(), space, cv="auto", time_budget=600, **options)
+    search.fit(X, y)
+    assert (search.stop_reason_, len(search.cv_results_["params"])) == ("patience", arms)
