@@ -15,6 +15,8 @@ from xgboost import XGBClassifier, XGBRegressor, XGBRFRegressor
 
 from banditune.automl.encoding import NumberedClasses
 from banditune.estimators import Shape, auto_space, registry
+from banditune.estimators.hints import find_hints
+from banditune.space.families import read_branches
 from tests.objectives.fresh import assert_scores_are_fresh
 from tests.search.fakes import Log, Spy, ids, search
 
@@ -105,18 +107,16 @@ def test_every_adapter_is_covered():
 
 
 @pytest.mark.parametrize("model", SIZED + OTHERS, ids=name_of)
-def test_the_first_arm_is_the_first_start_also_inside_wrappers(model):
+def test_the_space_and_the_first_start_also_apply_inside_wrappers(model):
     whole, prefix, y = wrap(model, True)
     space = auto_space(whole)
     assert space == {prefix + name: values for name, values in auto_space(model).items()} != {}
-    first = run(whole, "auto", y, max_fits=1).cv_results_["params"][-1]
-    starts = registry.find(model)[0].starts(Shape(160, 4, 2 * is_classifier(model)))
+    assert np.isfinite(run(whole, "auto", y, max_fits=1).best_score_)
+    [branch], shape = read_branches(whole, space), Shape(160, 4, 2 * is_classifier(model))
+    first = branch.params(find_hints(branch, shape).starts[0])
+    starts = registry.find(model)[0].starts(shape)
     for name, value in starts[0].items() if starts else ():
-        if (
-            prefix + name in space
-            and value is not None
-            and name not in registry.find(model)[0].size_names
-        ):
+        if prefix + name in space and value is not None:
             assert first[prefix + name] == pytest.approx(value)
 
 

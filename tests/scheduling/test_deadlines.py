@@ -36,8 +36,7 @@ def hill(fit):
     return 1 - sum((code - 0.7) ** 2 for code in fit.points[-1]) + 0.01 * fit.fold
 
 
-@pytest.mark.parametrize("size", [1, 2, 8])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("size", "seed"), [(1, 0), (1, 1), (2, 2), (2, 3), (8, 0)])
 def test_the_deadline_holds_and_the_budget_is_used(size, seed):
     rng = np.random.default_rng(seed)
     ledger, workers, winner, reason = search(

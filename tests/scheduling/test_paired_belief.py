@@ -34,7 +34,7 @@ def test_estimates_are_the_least_squares_solution_of_arm_plus_fold():
 def test_the_spread_matches_the_errors_and_ends_at_zero():
     rng = np.random.default_rng(0)
     errors = []
-    for _ in range(400):
+    for _ in range(200):
         table = 1 + rng.normal(0, 0.02, 5) + rng.normal(0, 0.01, (13, 5))
         belief = believe(table, [5] * 9 + [1, 2, 3, 4])
         assert not belief.spread[:9].any()

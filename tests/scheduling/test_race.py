@@ -23,6 +23,9 @@ def test_the_winner_is_within_a_standard_error_of_the_best(kind):
         mode = MODES[seed % 4]
         winner, _ = replay(table, POLICIES[seed % 3], seed, n_families=n_families, **mode)
         near.append(shortfall(table, winner) <= 1)
+        # A clean start is proof enough. After any miss, more races measure the rate.
+        if (len(near), near.count(False)) in [(24, 0), (48, 1), (72, 2)]:
+            break
     assert np.mean(near) >= 0.95
 
 

@@ -175,10 +175,10 @@ def test_each_ground_for_going_on_prevents_misses(kind, off):
     assert misses(kind, 40) <= 0.05 < misses(kind, 40, **off)
 
 
-@pytest.mark.parametrize("policy", ["thompson", "ucb", "successive_epsilon_greedy"])
-def test_each_named_policy_beats_choosing_at_random(policy):
-    named, random = (mean_losses("families", 6, policy=p) for p in (policy, Random()))
-    assert named[1] < 0.7 * random[1]
+def test_each_named_policy_beats_choosing_at_random():
+    random = mean_losses("families", 6, policy=Random())
+    for policy in ("thompson", "ucb", "successive_epsilon_greedy"):
+        assert mean_losses("families", 6, policy=policy)[1] < 0.7 * random[1], policy
 
 
 def test_late_arms_begin_on_every_fold():

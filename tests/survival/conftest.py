@@ -23,4 +23,4 @@ def script(tmp_path):
 
 
 # A script that a test runs. Looking for doctests would import it, and so run it too.
-collect_ignore = ["fifty_kills.py"]
+collect_ignore = ["random_kills.py"]

@@ -31,6 +31,7 @@ from sklearn.exceptions import FitFailedWarning
 from threadpoolctl import threadpool_info
 
 from banditune.workers import open_workers
+from tests.programs import dask_client
 
 
 class PoolBackend(joblib.ParallelBackendBase):
@@ -118,6 +119,7 @@ def test_configuration_and_warning_filters_reach_the_fits(backend):
                 observed(lambda: warnings.warn("in a fit", ResourceWarning, stacklevel=1) or 0)
 
 
+@pytest.mark.usefixtures("spawned_workers")
 def test_inner_threads_are_capped(monkeypatch):
     def most_threads():
         return max(pool["num_threads"] for pool in threadpool_info())
@@ -180,15 +182,7 @@ class TestDask:
     @pytest.fixture(scope="class")
     @staticmethod
     def client():
-        dask, distributed = pytest.importorskip("dask"), pytest.importorskip("distributed")
-        local = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
-        local["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-        with (
-            # Dask's own retries would only add restarts to wait for.
-            dask.config.set({"distributed.scheduler.allowed-failures": 0}),
-            distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
-            distributed.Client(cluster) as client,
-        ):
+        with dask_client(2) as client:
             yield client
 
     @pytest.fixture(autouse=True)

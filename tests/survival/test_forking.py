@@ -19,7 +19,7 @@ def job(task):
     return IMPORTED_BY == os.getpid(), np.random.random(), hasattr(np, "mark")
 """
 SCRIPT = """
-import threading
+import os, threading, time
 from contextlib import closing
 import numpy as np, psutil
 from sklearn.cluster import KMeans
@@ -48,6 +48,11 @@ from banditune.workers import pool
 np.mark = np.ones((300, 300)) @ np.ones((300, 300))
 assert run(2), "OpenBLAS's threads are no obstacle"
 assert not psutil.Process().children(), "a fork ends with its search"
+for job, limit in [(os._exit, None), (time.sleep, 0.1)]:
+    with closing(open_workers(job, 2)) as workers:
+        workers.submit(0, 99, limit)
+        [(_, lost)] = workers.collect()
+    assert ("time limit" if limit else "exit code 99") in lost.reason
 timer = threading.Timer(60, print)
 timer.start()
 assert not forks()

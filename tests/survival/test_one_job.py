@@ -7,9 +7,11 @@ import sys
 
 import numpy as np
 import pytest
-from cues import PATIENCE, X, output_of, search, y
+from cues import PATIENCE, X, search, y
 from sklearn.linear_model import Ridge
 from sklearn.tree import ExtraTreeRegressor
+
+from tests.programs import run_script
 
 pytestmark = pytest.mark.filterwarnings("error:The fits need")
 
@@ -185,5 +187,5 @@ print(search([Mine()], fit_timeout=PATIENCE).fit(X, y).best_score_)
 """
 
 
-def test_a_scripts_own_globals_reach_the_fits(script):
-    assert float(output_of(script(SCRIPT))) == 40
+def test_a_scripts_own_globals_reach_the_fits(tmp_path):
+    assert float(run_script(SCRIPT, tmp_path)) == 40

@@ -17,12 +17,16 @@ from scipy import stats
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
 
+import banditune
 from banditune import BanditSearchCV
-from banditune.journal import resuming
+from banditune.automl.encoding import TableEncoder
+from banditune.journal import code, resuming
 from banditune.journal.file import Journal
 from banditune.scheduling.records import Outcome, Pull, Record, Score
 from banditune.scheduling.settings import Settings
+from tests.programs import run_script
 
 # `Cued` is the user's own code, so each resumption checks one saved fit.
 CHECK = 1
@@ -48,9 +52,9 @@ def stop_after(pulls):
     return lambda row: next(seen, None) is None
 
 
-def test_fifty_kills_at_random_moments(script):
-    source = Path(__file__).with_name("fifty_kills.py").read_text()
-    assert output_of(script(source)) == "survived 50 kills\n"
+def test_kills_at_random_moments(tmp_path):
+    source = Path(__file__).with_name("random_kills.py").read_text()
+    assert run_script(source, tmp_path) == "survived 20 kills\n"
 
 
 def test_another_process_finds_the_records_but_is_refused_meanwhile(script, folder, log):
@@ -283,6 +287,18 @@ def test_a_release_that_decides_otherwise_keeps_every_saved_fit(folder, monkeypa
         earlier.setattr(BanditSearchCV, "_settings", Settings(candidates=4))
         saved = run().history_
     assert run().history_ == saved
+
+
+def test_the_version_is_no_part_of_the_key(folder, monkeypatch):
+    def run():
+        code._release.cache_clear()
+        model = make_pipeline(TableEncoder(), Ridge())
+        return search([model], journal=folder).fit(X, y).history_
+
+    saved = run()
+    monkeypatch.setattr(banditune, "__version__", "99.0")
+    assert run() == saved
+    assert only_file(folder)
 
 
 def test_a_version_1_journal_still_opens(folder, log):

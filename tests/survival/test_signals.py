@@ -5,7 +5,7 @@ import os
 import signal
 
 import psutil
-from cues import begun, is_running, output_of, wait_until
+from cues import FOLDS, begun, is_running, output_of, wait_until
 
 INTERRUPTED = """
 import json, signal, warnings
@@ -14,7 +14,7 @@ from cues import *
 signal.signal(signal.SIGINT, signal.default_int_handler)
 warnings.simplefilter("error")
 arms = {"good": Cued(1), "hung": Cued(9, "hang", log="fits.log")}
-fitted = search(arms, n_jobs=2, policy="uniform")
+fitted = search(arms, n_jobs=2, policy="uniform", callback=lambda row: print(flush=True))
 try:
     fitted.fit(X, y)
 except KeyboardInterrupt:
@@ -58,7 +58,8 @@ class Mine(BaseEstimator):
         return np.full(len(X), self.guess)
 
 def bystander(index):
-    wait_until(lambda: os.path.exists("done"))
+    while not os.path.exists("done"):
+        time.sleep(0.05)
     return index
 
 others = joblib.Parallel(n_jobs=2, return_as="generator")(map(joblib.delayed(bystander), range(2)))
@@ -76,6 +77,8 @@ print(fitted.best_params_, list(others))
 
 def test_ctrl_c_keeps_what_was_finished_and_stops_the_workers(script, log):
     process = script(INTERRUPTED)
+    for _ in range(FOLDS):
+        process.stdout.readline()
     wait_until(lambda: len(begun(log)) == 2 or process.poll() is not None)
     os.killpg(process.pid, signal.SIGINT)
     assert json.loads(output_of(process)) == {

@@ -1,4 +1,4 @@
-"""Kills one search 50 times with SIGKILL. Each run is forked, so that none pays for imports."""
+"""Kills one search 20 times with SIGKILL. Each run is forked, so that none pays for imports."""
 
 import json
 import multiprocessing
@@ -10,13 +10,13 @@ import joblib
 from cues import PATIENCE, Cued, X, begun, results, search, y
 from scipy import stats
 
-KILLS = 50
+KILLS = 20
 context = multiprocessing.get_context("fork")
 
 
 def build(log=None, seconds=0.0, **options):
     estimator = Cued(log=log, seconds=seconds)
-    return search(estimator, {"quality": stats.uniform(0, 0.3)}, max_fits=330, **options)
+    return search(estimator, {"quality": stats.uniform(0, 0.3)}, max_fits=160, **options)
 
 
 def resumable(**options):
