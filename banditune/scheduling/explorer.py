@@ -27,7 +27,7 @@ class Explorer:
         self, budget: Budget, branches: list[int], starts: Sequence[Start], *, exhaustive: bool
     ) -> None:
         self._budget, self._ledger, self._branches = budget, budget.ledger, branches
-        self._unopened = deque(branches)
+        self._unopened, self._first_arms = deque(branches), budget.settings.parents + bool(starts)
         self._sizes = np.array([region.size for region in self._ledger.regions])
         # The levels of a curve are arms, which a cap on arms or a full set of folds makes costly.
         self._shared = budget.arms == math.inf and not exhaustive
@@ -63,7 +63,7 @@ class Explorer:
         That lasts for the starts or, with none known, for twice the arms that are spread out.
         """
         spread = min((self._proposer(branch).opening for branch in self._branches), default=0)
-        return len(self._ledger.curves) < self._budget.settings.parents + 2 * spread
+        return len(self._ledger.curves) < self._first_arms + 2 * spread
 
     @property
     def has_starts(self) -> bool:

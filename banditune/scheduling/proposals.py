@@ -61,7 +61,8 @@ class Proposer:
         kept[np.flatnonzero(~kept)[: settings.modelled - kept.sum()]] = True
         curves = Curves(*(column[kept] for column in vars(curves).values()))
         seen = self._encode(np.array([ledger.points[arm] for arm in curves.top.tolist()]))
-        starts = [point for point in self.fidelities.starts() if self._is_new(point)]
+        known = self.fidelities.starts()
+        starts = [point for point in known if self._is_new(point)]
         # A start may differ from an arm that the user gave only by rounding at the end of a range.
         starts = [point for point in starts if not np.isclose(point, seen.codes).all(axis=1).any()]
         candidates = self.fidelities.confine(self._candidates(seen.codes, rng))
@@ -74,7 +75,9 @@ class Proposer:
         is_lavish = self._budget.repeatable or settings.long_fits
         thrift = settings.thrift * (1 / 2 if is_lavish else 2 - self._hints.trusted)
         worth /= cost**thrift
-        worth[: len(starts) if turn < settings.parents - (self._caution == 1) else 0] = np.inf
+        # The first starts are tried whatever they promise, also after one arm of the user's own.
+        done = max(len(known) - len(starts), turn - 1)
+        worth[: len(starts) if done < settings.parents - (self._caution == 1) else 0] = np.inf
         for index in np.argsort(-worth, kind="stable"):
             if cost[index] <= dearest and self._is_new(point := tuple(new.codes[index].tolist())):
                 return self._pull(point, turn)
