@@ -12,9 +12,12 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 HAS_SERVER = sys.platform == "linux"
 # Only a broken program takes this long, so it can be generous to a busy machine.
 PATIENCE = 600
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="Needs POSIX signals or files.")
 
 context = multiprocessing.get_context("forkserver" if HAS_SERVER else "spawn")
 if HAS_SERVER:

@@ -31,7 +31,7 @@ from sklearn.exceptions import FitFailedWarning
 from threadpoolctl import threadpool_info
 
 from banditune.workers import open_workers
-from tests.programs import dask_client
+from tests.programs import dask_client, needs_posix
 
 
 class PoolBackend(joblib.ParallelBackendBase):
@@ -227,6 +227,7 @@ class TestDask:
             killing.result()
         assert results(fitted) == self.expected()
 
+    @needs_posix
     def test_an_arm_that_kills_workers_fails_alone(self):
         arms = {"crash": Cued(9, "out of memory"), "good": Cued(0.5, seconds=0.1)}
         with pytest.warns(FitFailedWarning, match="Dask worker"):

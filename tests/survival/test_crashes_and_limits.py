@@ -12,6 +12,8 @@ from cues import FOLDS, PATIENCE, Cued, X, begun, is_running, search, wait_until
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import cross_val_score
 
+from tests.programs import needs_posix
+
 
 def errors(fitted):
     names = fitted.cv_results_["estimator"]
@@ -48,6 +50,7 @@ class Parent(Cued):
         return super().fit(X, y)
 
 
+@needs_posix
 def test_a_crash_fails_its_arm_alone(log):
     arms = {"good": Cued(0.5, seconds=0.2, log=log)}
     arms |= {act: once(Cued(9, act)) for act in ("segfault", "exit", "out of memory")}

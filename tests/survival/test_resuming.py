@@ -4,7 +4,6 @@ import itertools
 import json
 import math
 import os
-import resource
 import shutil
 from contextlib import contextmanager
 from dataclasses import replace
@@ -26,7 +25,7 @@ from banditune.journal import code, resuming
 from banditune.journal.file import Journal
 from banditune.scheduling.records import Outcome, Pull, Record, Score
 from banditune.scheduling.settings import Settings
-from tests.programs import run_script
+from tests.programs import needs_posix, run_script
 
 # `Cued` is the user's own code, so each resumption checks one saved fit.
 CHECK = 1
@@ -52,6 +51,7 @@ def stop_after(pulls):
     return lambda row: next(seen, None) is None
 
 
+@needs_posix
 def test_kills_at_random_moments(tmp_path):
     source = Path(__file__).with_name("random_kills.py").read_text()
     assert run_script(source, tmp_path) == "survived 20 kills\n"
@@ -178,6 +178,7 @@ def test_blank_lines_are_no_damage(folder, log):
     assert grid_search(log, arms=2, journal=folder).fit(X, y).history_ == first.history_
 
 
+@needs_posix
 def test_a_new_file_and_new_folders_are_synced_into_their_folders(tmp_path, monkeypatch):
     synced = set()
     monkeypatch.setattr(os, "fsync", lambda handle: synced.add(os.fstat(handle).st_ino))
@@ -229,7 +230,10 @@ def test_a_newer_or_foreign_file_is_refused_untouched(header, message, folder):
     assert only_file(folder).read_text() == content
 
 
+@needs_posix
 def test_a_full_disk_is_explained_and_damages_nothing(folder):
+    import resource
+
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
     # The kernel then takes part of a write and fails the next, as it does on a full disk.
     resource.setrlimit(resource.RLIMIT_FSIZE, (2000, usual[1]))
@@ -256,6 +260,7 @@ def read_only(folder):
         folder.chmod(0o755)
 
 
+@needs_posix
 def test_a_read_only_folder_is_explained_and_damages_nothing(folder):
     grid_search(journal=folder, callback=stop_after(3)).fit(X, y)
     saved = only_file(folder).read_bytes()

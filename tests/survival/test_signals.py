@@ -3,9 +3,13 @@
 import json
 import os
 import signal
+import sys
 
 import psutil
+import pytest
 from cues import FOLDS, begun, is_running, output_of, wait_until
+
+from tests.programs import needs_posix
 
 INTERRUPTED = """
 import json, signal, warnings
@@ -75,6 +79,7 @@ print(fitted.best_params_, list(others))
 """
 
 
+@needs_posix
 def test_ctrl_c_keeps_what_was_finished_and_stops_the_workers(script, log):
     process = script(INTERRUPTED)
     for _ in range(FOLDS):
@@ -90,6 +95,7 @@ def test_ctrl_c_keeps_what_was_finished_and_stops_the_workers(script, log):
     }
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Elsewhere a fit that holds the GIL lives on.")
 def test_no_process_or_file_outlives_a_killed_parent(script, log, tmp_path):
     process = script(HUNG)
     wait_until(lambda: len(begun(log)) == 2 or process.poll() is not None)
