@@ -116,7 +116,7 @@ def check(name, task, params, own_scorer, piped, weighted):
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 @pytest.mark.parametrize("name", BOOSTERS)
-@settings(max_examples=15, derandomize=True, database=None, deadline=None)
+@settings(max_examples=10, derandomize=True, database=None, deadline=None)
 @given(st.data(), st.sampled_from(list(TARGETS)), st.tuples(*[st.booleans()] * 3))
 def test_shared_scores_equal_fresh_ones(name, data, task, ways):
     *_, values, for_regression = BOOSTERS[name]

@@ -119,18 +119,22 @@ def test_configuration_and_warning_filters_reach_the_fits(backend):
                 observed(lambda: warnings.warn("in a fit", ResourceWarning, stacklevel=1) or 0)
 
 
-@pytest.mark.usefixtures("spawned_workers")
-def test_inner_threads_are_capped(monkeypatch):
-    def most_threads():
-        return max(pool["num_threads"] for pool in threadpool_info())
+def most_threads():
+    return max(pool["num_threads"] for pool in threadpool_info())
 
+
+def test_inner_threads_are_capped(monkeypatch):
     for name in joblib.ParallelBackendBase.MAX_NUM_THREADS_VARS:
         monkeypatch.delenv(name, raising=False)
     assert observed(most_threads) == max(joblib.cpu_count() // 2, 1)
     # This is how many threads LightGBM starts by default.
     assert observed(lambda: joblib.cpu_count(True)) <= max(joblib.cpu_count() // 2, 1)
+
+
+@pytest.mark.usefixtures("spawned_workers")
+def test_a_spawned_worker_loads_its_libraries_with_the_chosen_cap():
     with joblib.parallel_config("loky", inner_max_num_threads=3):
-        assert observed(lambda: os.environ["OMP_NUM_THREADS"], n_jobs=1, fit_timeout=PATIENCE) == 3
+        assert observed(most_threads, n_jobs=1, fit_timeout=PATIENCE) == 3
 
 
 def test_a_warm_worker_follows_the_callers_folder_and_environment(monkeypatch, tmp_path):

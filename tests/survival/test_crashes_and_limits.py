@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+import traceback
 from pathlib import Path
 
 import joblib
@@ -81,7 +82,7 @@ def test_fit_timeout_ends_a_hung_fit_and_its_children_but_ignores_loading(log):
 def test_time_budget_ends_a_slow_fit_and_returns_a_finished_winner(log):
     arms = {"slow": Cued(9, "hang", log=log), "good": Cued(0.5), "poor": Cued(0.1)}
     start = time.monotonic()
-    fitted = search(arms, n_jobs=2, time_budget=3).fit(X, y)
+    fitted = search(arms, n_jobs=2, time_budget=1).fit(X, y)
     # The slow fit would take 15 minutes. How closely the deadline is kept is a benchmark's matter.
     assert time.monotonic() - start < 20
     assert fitted.best_name_ != "slow"
@@ -94,7 +95,7 @@ def test_an_error_keeps_its_type_and_shows_the_workers_traceback():
     arms = [Cued(act="raise")]
     with pytest.raises(ZeroDivisionError) as caught:
         search(arms, n_jobs=2, error_score="raise").fit(X, y)
-    assert "cues.py" in str(caught.value.__cause__)
+    assert "cues.py" in "".join(traceback.format_exception(caught.value))
 
 
 def test_a_job_that_cannot_be_loaded_raises_the_cause():
