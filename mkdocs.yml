@@ -6,7 +6,7 @@ theme:
   highlightjs: false
 hooks: [docs/hooks.py]
 exclude_docs: |
-  hooks.py
+  *.py
   __pycache__/
 watch: [README.md, CHANGELOG.md, CONTRIBUTING.md, banditune, examples]
 
@@ -61,6 +61,7 @@ plugins:
             docstring_section_style: list
             docstring_options:
               warn_missing_types: false
+            extensions: [docs/docstrings.py]
             filters: ["!^_"]
             merge_init_into_class: true
             show_bases: false
