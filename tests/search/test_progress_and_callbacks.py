@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from inspect import signature
 
 import pytest
 from scipy.stats import uniform
@@ -114,6 +115,9 @@ def test_each_fit_is_reported_with_its_training_rows():
             self.events.append((ids(X), y.tolist(), metadata["sample_weight"].tolist()))
 
     class RoutedRows(Recorder):
+        def _accept_sample_weight(self, hook_name):
+            return hook_name == "on_fit_task_end"
+
         def on_fit_task_end(self, estimator, context, *, X=None, y=None, sample_weight=None):
             self.events.append((ids(X), y.tolist(), sample_weight.tolist()))
 
@@ -138,10 +142,14 @@ def test_a_callback_can_stop_the_search_and_is_torn_down_after_an_error():
 def test_scoring_monitor_on_the_search_and_on_its_estimator():
     from sklearn.callback import ScoringMonitor
 
-    outer, inner, labels = ScoringMonitor(scoring="accuracy"), ScoringMonitor(scoring="f1"), y > 2
+    # Its argument is `scoring`, and from scikit-learn 1.10 `scoring_train`.
+    name, labels = next(iter(signature(ScoringMonitor).parameters)), y > 2
+    outer, inner = (ScoringMonitor(**{name: metric}) for metric in ("accuracy", "f1"))
     model = LogisticRegression().set_callbacks(inner)
     fitted = search(model, {"C": [1, 2]}, cv=2).set_callbacks(outer).fit(X, labels)
-    assert [row["accuracy"] for row in outer.get_logs().data] == [fitted.score(X, labels)]
+    logs = outer.get_logs()
+    rows = logs.data if name == "scoring" else logs.train_scores
+    assert [row["accuracy"] for row in rows] == [fitted.score(X, labels)]
     assert len(inner.get_logs(select="all")) == fitted.n_fits_ + 1
 
 
