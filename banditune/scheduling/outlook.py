@@ -25,13 +25,15 @@ class Pace:
     first_look: float = 1 / 12
     # With no cap, a search runs the steps of this many whole trainings.
     default_trainings: int = 20
+    # From a budget of this many, the last two go to finishing arms, and below it little over one.
+    ample_trainings: int = 8
     # So many arms for each parameter are first spread over the space.
     spread_out: float = 2
     # This share of the steps goes to finishing arms, which show the model which early leads last.
-    finishing: float = 0.35
+    finishing: float = 0.3
     # An option's gain is multiplied by its steps to this power. The model overrates new arms,
     # each being the best of many candidates.
-    loyalty: float = 0.3
+    loyalty: float = 0.15
     # The policy is told that the logarithm of a gain is off by about this much.
     doubt: float = 0.2
     # With no new arm to try, an arm goes on while it has this chance to beat the best.

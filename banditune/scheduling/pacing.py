@@ -33,6 +33,10 @@ class Stretch(NamedTuple):
     reason: str
 
 
+# Stands for a stretch where a rule applies but must first see more results.
+WAIT = Stretch(-1, 0, "")
+
+
 class Pacer:
     """Takes every decision of a search over steps, with at most `max_paused` runs left waiting.
 
@@ -88,7 +92,7 @@ class Pacer:
         with blas().limit(limits=1):
             chosen = next(filter(None, (getattr(self, f"_{name}")() for name in RULES)), None)
             self._evict(chosen and chosen.arm)
-        if chosen is None:
+        if chosen is None or chosen is WAIT:
             return None if self._running else self.rescue()
         self._running[chosen.arm] = chosen
         return self._step(chosen.arm, chosen.reason)
@@ -128,7 +132,10 @@ class Pacer:
         if leader is None:
             return None
         if self._is_urgent():
-            return Stretch(leader, ledger.n_folds, "finish")
+            if self.budget.is_timed or (self._window > 1 and not self.budget.repeatable):
+                return Stretch(leader, ledger.n_folds, "finish")
+            # One at a time, a leader that falters can be replaced, and the last is still finished.
+            return WAIT if self._running else self._stretch(leader, "finish")
         ending = [s for s in self._running.values() if s.until == ledger.n_folds]
         owed = self.pace.finishing * ledger.n_fits / ledger.n_folds - len(ledger.finished)
         is_due = owed > 1 + len(ending) and self._may_add
@@ -272,14 +279,19 @@ class Pacer:
         return int(arms[worth.argmax()])
 
     def _is_urgent(self) -> bool:
-        """Whether a new arm could no longer be finished once the leader has been."""
+        """Whether the rest of the budget is needed to finish the leader, and one more arm."""
         ledger, budget = self._ledger, self.budget
         steps = min(
             self._steps_left, budget.seconds_left / budget.step_seconds / budget.settings.slack
         )
         if steps >= 2 * ledger.n_folds or (leader := self._leader()) is None:
             return False
-        return bool(steps < ledger.n_folds + ledger.owed[leader])
+        # A small budget spares the steps for a second arm only if the first might well fail.
+        spare = min(budget.fits / ledger.n_folds / self.pace.ample_trainings, 1) ** 2
+        spare = 1 if ledger.failed.values.any() and not ledger.finished else spare
+        return bool(
+            steps < ledger.n_folds + max(spare * ledger.owed[leader], self._outlook.looks[0])
+        )
 
     def _hopeful(self, arms: np.ndarray) -> np.ndarray:
         outlook = self._outlook
