@@ -70,8 +70,7 @@ class Pacer:
         self._outlook = Outlook(self._ledger, self.pace)
         self._running: dict[int, Stretch] = {}
         # A repeatable search runs the same arms side by side on any number of workers.
-        trainings = min(budget.most_fits / n_steps, budget.patience, budget.MOST_IN_FLIGHT)
-        window = max(settings.least_window, int(trainings * settings.window_share * 2))
+        window = max(settings.least_window, max_paused // 2)
         self._window = window if budget.repeatable else slots
 
     def next(self) -> Pull | None:
@@ -181,13 +180,11 @@ class Pacer:
         replayed = np.append(ledger.played.values[arms] - ledger.held.values[arms], 0)
         gains = np.append(self._outlook.gains(arms), new.gain if new else 0)
         worth = np.log(np.maximum(gains, 1e-12) * steps**self.pace.loyalty / (1 + replayed / steps))
-        best = np.sort(
-            np.argsort(-worth[: len(arms) + bool(new)], kind="stable")[: self._max_paused + 1]
-        )
-        names, count = (
-            np.append(arms, len(ledger.points))[best],
-            looks.searchsorted(played[best]) + 1,
-        )
+        # A policy that explores at random must not be lost among hundreds of hopeless arms.
+        ranked = np.argsort(-worth[: len(arms) + bool(new)], kind="stable")
+        best = np.sort(ranked[: self._max_paused + 1])
+        names = np.append(arms, len(ledger.points))[best]
+        count = looks.searchsorted(played[best]) + 1
         belief = Options(names, worth[best] - worth.max(), np.full(len(best), doubt), count, doubt)
         index = checked_choice(self._policy, belief, self._rng)
         if hasattr(self._policy, "learn"):
@@ -207,9 +204,8 @@ class Pacer:
 
     def _stretch(self, arm: int, reason: str) -> Stretch:
         looks, played = self._outlook.looks, self._ledger.played.values[arm]
-        return Stretch(
-            arm, int(looks[-1 if self.exhaustive else looks.searchsorted(played, "right")]), reason
-        )
+        following = -1 if self.exhaustive else looks.searchsorted(played, "right")
+        return Stretch(arm, int(looks[following]), reason)
 
     def _step(self, arm: int, reason: str) -> Pull:
         ledger = self._ledger

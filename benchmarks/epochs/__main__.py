@@ -45,9 +45,10 @@ def best_peer(runs, task, seeds, budget):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=6)
-    parser.add_argument("--peers", type=Path, default=Path("epochs-peers.jsonl"))
+    parser.add_argument("--peers", type=Path, default=Path("benchmarks/runs/epochs.jsonl"))
     given = parser.parse_args()
     warnings.simplefilter("ignore")
+    given.peers.parent.mkdir(parents=True, exist_ok=True)
     seeds, rows = range(given.seeds), {}
     runs = peer_runs(given.peers, seeds)
     for task, (train, space) in LOOPS.items():

@@ -41,7 +41,8 @@ def test_the_smallest_caps_give_a_finished_winner(tmp_path, n_steps, spare):
 
 def test_a_run_that_was_given_up_is_replayed_within_the_cap(tmp_path):
     trainer = Trainer(tmp_path)
-    result = tune(trainer, SQUARE, max_paused=1, **SMALL | {"random_state": 1})
+    # The arms tie, so none can be ruled out.
+    result = tune(trainer, {"a": [0.3], "b": [0.7], "c": range(12)}, max_paused=1, **SMALL)
     check(result, trainer)
     assert trainer.most_alive <= 1 + 4
     assert "replay" in {row["reason"] for row in result.history}
