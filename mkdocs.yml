@@ -4,6 +4,7 @@ use_directory_urls: false  # So that the site also opens without a server.
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [site.css]
 hooks: [docs/hooks.py]
 exclude_docs: |
   *.py
