@@ -17,11 +17,11 @@ X, y = load_breast_cancer(return_X_y=True)
 def make_search(**options):
     model = make_pipeline(StandardScaler(), SVC())
     space = {"svc__C": loguniform(1e-2, 1e3), "svc__gamma": loguniform(1e-4, 1)}
-    return BanditSearchCV(model, space, max_fits=100, n_jobs=2, random_state=0, **options)
+    return BanditSearchCV(model, space, max_fits=50, n_jobs=2, random_state=0, **options)
 
 
 def press_ctrl_c(row):
-    if row["fit"] == 40:
+    if row["fit"] == 20:
         signal.raise_signal(signal.SIGINT)
 
 

@@ -22,6 +22,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from banditune.journal import fingerprint
 from banditune.space.families import read_branches
+from tests.programs import run_script
 
 X = np.arange(12.0).reshape(4, 3)
 y = np.arange(4.0)
@@ -193,11 +194,8 @@ print(fingerprint(frame, branches, make_scorer(lambda a, b: r2_score(a, b))))
 """
 
 
-def test_another_process_gets_the_same_key():
-    first, second = (
-        subprocess.check_output(
-            [sys.executable, "-c", SCRIPT], env={**os.environ, "PYTHONHASHSEED": seed}
-        )
-        for seed in "12"
-    )
-    assert first == second
+def test_another_process_gets_the_same_key(tmp_path):
+    key = run_script(SCRIPT, tmp_path)
+    # Another seed puts sets in another order.
+    command, environment = [sys.executable, "-c", SCRIPT], os.environ | {"PYTHONHASHSEED": "4242"}
+    assert subprocess.check_output(command, env=environment, text=True) == key
