@@ -29,7 +29,7 @@ Ints = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Options:
+class NormalBelief:
     """A normal belief about each of some options, as a policy reads it."""
 
     arms: Ints
@@ -126,11 +126,11 @@ class Chooser:
         room = np.sqrt(parameters + 1) / (1 + ledger.spent_fits / (parameters + 1)) ** pace
         return room**2 / (np.hypot(gap, math.sqrt(2) * room) + gap)
 
-    def _scores_of(self, arms: Ints) -> Options:
+    def _scores_of(self, arms: Ints) -> NormalBelief:
         belief, count = self._ledger.belief, self._ledger.claimed.values[arms]
         # The scale must be positive before any noise has been seen, but too small to matter.
         scale = belief.noise or float(np.spacing(abs(belief.mean[arms]).min()))
-        return Options(arms, belief.mean[arms], belief.spread[arms], count, scale)
+        return NormalBelief(arms, belief.mean[arms], belief.spread[arms], count, scale)
 
     def _by_gain(
         self,
@@ -143,7 +143,7 @@ class Chooser:
     ) -> int:
         count, doubt = np.maximum(count, 1), self._settings.doubt
         worth = np.log(np.maximum(gain / (gain.max() or 1), 1e-9) / cost)
-        belief = Options(options, worth - worth.max(), doubt / np.sqrt(count), count, doubt)
+        belief = NormalBelief(options, worth - worth.max(), doubt / np.sqrt(count), count, doubt)
         index = checked_choice(policy, belief, rng)
         if hasattr(policy, "learn"):
             # The gain itself shows much later, if ever, so its forecast serves as the reward.

@@ -15,7 +15,7 @@ from scipy.special import ndtri
 
 from banditune.policies import Policy
 from banditune.policies.pairing import checked_choice
-from banditune.scheduling.choices import Options
+from banditune.scheduling.choices import NormalBelief
 from banditune.scheduling.outlook import Outlook, Pace, Prospect
 from banditune.scheduling.proposals import blas
 from banditune.scheduling.records import Pull, Start
@@ -185,7 +185,9 @@ class Pacer:
         best = np.sort(ranked[: self._max_paused + 1])
         names = np.append(arms, len(ledger.points))[best]
         count = looks.searchsorted(played[best]) + 1
-        belief = Options(names, worth[best] - worth.max(), np.full(len(best), doubt), count, doubt)
+        belief = NormalBelief(
+            names, worth[best] - worth.max(), np.full(len(best), doubt), count, doubt
+        )
         index = checked_choice(self._policy, belief, self._rng)
         if hasattr(self._policy, "learn"):
             self._policy.learn(belief, index, float(belief.mean[index]))
