@@ -161,10 +161,8 @@ class _Automatic(BaseEstimator):
         n_rows, names = X.shape[0], self._family_names()
         is_built_in = names is not None or self.families is None
         y, classes = preparing.read_target(y, n_rows, classify=is_classifier(self))
-        weights, groups = (
-            preparing.read_weights(weights, n_rows),
-            preparing.read_groups(groups, n_rows),
-        )
+        weights = preparing.read_weights(weights, n_rows)
+        groups = preparing.read_groups(groups, n_rows)
         metric, seconds = Metric(self.scoring, X, y, classes, weights), self.time_budget or math.inf
         worker_seconds = seconds * effective_n_jobs(self.n_jobs)
         rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
@@ -289,10 +287,7 @@ class _Automatic(BaseEstimator):
 
 
 class BanditAutoClassifier(ClassifierMixin, _Automatic):
-    __doc__ = _DOC.format(
-        metric="the log loss",
-        classes=", classes_",
-    )
+    __doc__ = _DOC.format(metric="the log loss", classes=", classes_")
 
     def predict_proba(self, X: Any) -> Floats:
         """Return each row's calibrated probabilities, in the order of `classes_`."""

@@ -17,8 +17,8 @@ from banditune.space.dimensions import Floats
 PARTS = 5
 # A level's mean target is pulled towards the overall mean as if by this many rows.
 SMOOTHING = 10
-# Of many classes, only the commonest get features of their own.
-MOST_TARGETS = 8
+# Of many classes, only the commonest get a feature from each category, and from the text.
+MOST_TARGETS, MOST_TEXT_TARGETS = 8, 60
 # Histogram boosting takes no more levels than this.
 MOST_NATIVE = 250
 # Quantiles are taken from this many rows at most.
@@ -72,7 +72,7 @@ class Encoder(BaseEstimator):
 
     def fit_transform(self, X: Table, y: Any) -> Any:
         """Fit and encode, never letting the target of a row or of its block into its features."""
-        targets = self._targets(y)
+        targets = self._targets(y, MOST_TARGETS)
         blocks = np.arange(len(y)) if X.blocks is None else X.blocks
         parts = np.random.default_rng(0).permutation(blocks.max() + 1)[blocks] % PARTS
         codes, named = self._codes(X), X.names[X.levels > 0]
@@ -91,6 +91,7 @@ class Encoder(BaseEstimator):
         ]
         self.text_, scores = None, list[Floats]()
         if X.terms is not None:
+            targets = self._targets(y, MOST_TEXT_TARGETS)
             self.text_, *scores = _cross_fit(_term_weights(X.terms), targets, parts)
             names += [f"text_score{n}" for n in range(targets.shape[1])]
         numbers = np.hstack([X.values[:, X.levels == 0], means, *scores])
@@ -111,13 +112,13 @@ class Encoder(BaseEstimator):
         """Return each feature's name. Levels are numbered from the commonest."""
         return self.names_
 
-    def _targets(self, y: Any) -> Floats:
+    def _targets(self, y: Any, most: int) -> Floats:
         """Return centred columns: the quantity, or whether a row is of each common class."""
         y = np.asarray(y)
         if self.classes:
             y = np.unique(y, return_inverse=True)[1]
             common = np.argsort(-np.bincount(y), kind="stable")
-            y = y[:, None] == common[: 1 if self.classes == 2 else MOST_TARGETS]
+            y = y[:, None] == common[: 1 if self.classes == 2 else most]
         return np.reshape(y - y.mean(axis=0), (len(y), -1))
 
     @staticmethod

@@ -29,7 +29,8 @@ from banditune.space.dimensions import Floats, Point
 from banditune.space.region import Region
 
 RULES = ("sweep", "wait", "finish", "open", "propose")
-# The time's shares for one arm with its folds and refit: as a rule, and while it gains steeply.
+# The share of the time for one arm with its folds and its refit: as a rule, while it promises
+# much, and if it is the first.
 ARM_SHARE, MOST_ARM_SHARE, FIRST_ARM_SHARE = 0.18, 0.45, 0.6
 # A curve is scored at sizes that grow by this factor.
 LEVEL_RATIO, FIRST_LEVEL = 1.41, 4
@@ -65,10 +66,8 @@ class EnsemblePlanner(Planner):
         self._opening = objective.opening()
         super().__init__(budget, policy, seed)
         self._finishes_all, self.exhaustive = self.exhaustive, False
-        self._rules, self._chooser = (
-            list(RULES),
-            _ByWeight(self.budget, policy, self.pool, self._families),
-        )
+        self._rules = list(RULES)
+        self._chooser = _ByWeight(self.budget, policy, self.pool, self._families)
         if self._families:
             self._explorer = _Growing(self, self._families)
         growth = folds.n_rows / folds.train_size
@@ -81,9 +80,8 @@ class EnsemblePlanner(Planner):
         weights = self.pool.weights
         self._choosing_seconds = max(self._choosing_seconds, self.budget.clock() - start)
         # The expected score takes two ensembles for each part of the rows, each with its rule.
-        closing = (
-            2 * PARTS * self._choosing_seconds + RULE_SECONDS * self._objective.metric.on_labels
-        )
+        closing = 2 * PARTS * self._choosing_seconds
+        closing += RULE_SECONDS * self._objective.metric.on_labels
         closing += self._refit_seconds(weights) + self.loading_seconds + CLOSING_SECONDS
         self.budget.seconds = max(self._total - closing, 1e-3)
         return super().next()
@@ -155,21 +153,24 @@ class EnsemblePlanner(Planner):
 
     def _finish(self) -> Pull | None:
         """Give a further fold to a curve that has begun on them, or else to the most useful."""
-        ledger, budget, pool, first = self._ledger, self.budget, self.pool, self._ledger.order[0]
+        ledger, budget, pool = self._ledger, self.budget, self.pool
         able = (ledger.played.values > 0) & (ledger.claimed.values < ledger.n_folds)
         able &= ~ledger.failed.values & ~ledger.dropped.values
         affordable = budget.affordable()
-        # Time is counted again at each fold, but an arm is not given up for being a little late.
+        # A curve's highest level that can be afforded leads its pull.
         for arm in np.flatnonzero(able & (ledger.claimed.values > 1))[::-1].tolist():
             if affordable[arm] or not ledger.finished:
-                return ledger.next_pull(arm, ledger.curves[ledger.curve.values[arm]])
+                return ledger.next_pull(
+                    arm, [a for a in ledger.curves[ledger.curve.values[arm]] if a < arm]
+                )
+        # Until there is an ensemble, every arm would seem to add to it.
         if not ledger.finished and (ledger.claimed.values > 1)[~ledger.failed.values].any():
             return None
         options = {}
         begun = set(ledger.curve.values[ledger.claimed.values > 1].tolist())
         for curve in sorted(set(ledger.curve.values[able].tolist()) - begun):
             if (arm := self._peak(curve)) is not None and affordable[arm]:
-                gain, alone = pool.verdict(arm, next(iter(ledger.scores[arm]), first))
+                gain, alone = pool.verdict(arm, next(iter(ledger.scores[arm])))
                 is_safe = self._finishes_all or (self.is_opener(arm) and alone > -NEAR)
                 if gain > 0 or is_safe:
                     options[arm] = gain, alone
@@ -239,10 +240,8 @@ class _ByWeight(Chooser):
         super().__init__(budget, policy)
         # Nothing is known of the user's own families.
         is_essential = [family.is_essential for family in families] or True
-        self._pool, self._benefits = (
-            pool,
-            np.where(is_essential, ESSENTIAL_BENEFIT, BENEFIT_OF_DOUBT),
-        )
+        self._benefits = np.where(is_essential, ESSENTIAL_BENEFIT, BENEFIT_OF_DOUBT)
+        self._pool = pool
 
     def _room_to_gain(self) -> Floats:
         ledger, weights = self._ledger, self._pool.weights

@@ -21,7 +21,7 @@ from banditune.scheduling.records import Outcome
 from banditune.search import BanditSearchCV
 from banditune.search.notices import require_winner, warn_of_failures
 from banditune.search.options import Options
-from banditune.search.predictions import Bound
+from banditune.search.predictions import Bound, restore
 from banditune.search.session import hire, open_session
 from banditune.support.warning import warn
 
@@ -60,7 +60,6 @@ class EnsembleSearch(BanditSearchCV):
             objective, options, self._settings, began, picks=False, planning=plan
         ) as loop:
             [planner], ledger = planners, loop.budget.ledger
-            pool = planner.pool
             loop.on_pull.append(Bound(ledger, partial(_member_arms, planner, ledger)))
             loop.on_wait.append(_Lookout(loop, options.time_budget))
             self.stop_reason_ = "interrupted"
@@ -69,11 +68,14 @@ class EnsembleSearch(BanditSearchCV):
             finally:
                 loop.salvage()
                 table = self._publish(problem, ledger)
+                if ledger.finished and self.stop_reason_ != "interrupted":
+                    restore(objective, ledger, int(table.arms[self.best_index_]))
                 tests = [rows[test] for _, test in problem.folds.splits]
                 self._publish_predictions(ledger, tests, n_rows, are_labels=False)
         require_winner(table, self.stop_reason_)
         warn_of_failures(table)
         winner = int(table.arms[self.best_index_])
+        pool = planner.pool
         # The winner by a metric on labels was judged without its decision rule.
         is_plain = (single and not objective.metric.on_labels) or not pool.weights
         weights = {winner: 1.0} if is_plain else pool.weights

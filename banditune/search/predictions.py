@@ -68,13 +68,7 @@ class KeepsPredictions:
         loop.on_pull.append(Bound(ledger))
         try:
             yield
-            winner = list(ledger.rows)[self.best_index_]
-            for fold, score in ledger.scores[winner].items():
-                # They were dropped, or the score comes from a run that kept none.
-                if not kept_by(score).keys() - {GAPS}:
-                    pull = Pull(int(ledger.branch.values[winner]), ledger.points[winner], fold)
-                    kept = objective(pull).scores[-1].kept
-                    ledger.scores[winner][fold] = replace(score, kept=kept)
+            restore(objective, ledger, list(ledger.rows)[self.best_index_])
         finally:
             tests = [test for _, test in folds.splits]
             self._publish_predictions(ledger, tests, folds.n_rows, are_labels=folds.classify)
@@ -88,6 +82,14 @@ class KeepsPredictions:
         if not getattr(self, "warm_start", False):
             for arm in np.flatnonzero(ledger.played.values < ledger.n_folds).tolist():
                 _drop(ledger, arm)
+
+
+def restore(objective: CrossValidation, ledger: Ledger, arm: int) -> None:
+    """Fit an arm again where its predictions were dropped, or its score comes without any."""
+    for fold, score in ledger.scores[arm].items():
+        if not kept_by(score).keys() - {GAPS}:
+            outcome = objective(Pull(int(ledger.branch.values[arm]), ledger.points[arm], fold))
+            ledger.scores[arm][fold] = replace(score, kept=outcome.scores[-1].kept)
 
 
 class Predictions:

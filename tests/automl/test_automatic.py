@@ -215,6 +215,13 @@ def test_a_seeded_fit_is_the_same_after_a_break_and_on_two_workers(tmp_path, mon
     assert len(next(tmp_path.glob("*.jsonl")).read_text().splitlines()) == 2 + model.search_.n_fits_
 
 
+def test_a_journal_whose_predictions_are_gone_still_gives_a_model(tmp_path):
+    X, y = load_iris(return_X_y=True)
+    model = classifier(journal=tmp_path).fit(X, y)
+    next(tmp_path.glob("*.kept")).unlink()
+    assert model.fit(X, y).score(X, y) > 0.9
+
+
 def test_more_rows_than_the_time_can_use_are_thinned_but_keep_every_class(monkeypatch):
     monkeypatch.setattr(preparing, "CELLS_A_SECOND", 1)
     X, y = rare(20_000, 0)
