@@ -12,32 +12,25 @@ from typing import Any
 import numpy as np
 
 from banditune.automatic.families import FAMILIES, Family
+from banditune.automatic.growth import (
+    ARM_SHARE,
+    FIRST_RATE,
+    MOST_ARM_SHARE,
+    Growing,
+    best_of,
+    rate_of,
+    room_of,
+)
 from banditune.automatic.pool import PARTS, Pool
-from banditune.automatic.training import Training, UntilPeak
-from banditune.objectives.cv.folds import Mask
+from banditune.automatic.training import Training
 from banditune.policies import Policy
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.choices import Chooser
-from banditune.scheduling.explorer import Explorer
-from banditune.scheduling.features import Batch
-from banditune.scheduling.fidelity import Curves, Fidelities
-from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.planner import Planner
-from banditune.scheduling.proposals import Proposer
-from banditune.scheduling.records import Pull, with_code
+from banditune.scheduling.records import Pull
 from banditune.space.dimensions import Floats, Point
-from banditune.space.region import Region
 
 RULES = ("sweep", "wait", "finish", "open", "propose")
-# The share of the time for one arm with its folds and its refit: as a rule, while it promises
-# much, and if it is the first.
-ARM_SHARE, MOST_ARM_SHARE, FIRST_ARM_SHARE = 0.18, 0.45, 0.6
-# A curve is scored at sizes that grow by this factor.
-LEVEL_RATIO, FIRST_LEVEL = 1.41, 4
-# LightGBM's learning rate: on the first arm, with no clock, and at the least.
-FIRST_RATE, UNTIMED_RATE, LEAST_RATE = 0.15, 0.06, 0.03
-# With no clock, a curve ends here.
-UNTIMED_ROUNDS = 700
 # A new arm needs this share of the time that its family's best took to reach its peak.
 USEFUL_SHARE = 0.7
 # An opening arm is finished, whatever it adds, if its loss is within this share of the ensemble's.
@@ -69,7 +62,7 @@ class EnsemblePlanner(Planner):
         self._rules = list(RULES)
         self._chooser = _ByWeight(self.budget, policy, self.pool, self._families)
         if self._families:
-            self._explorer = _Growing(self, self._families)
+            self._explorer = Growing(self, self._families)
         growth = folds.n_rows / folds.train_size
         self.refits = not (objective.ships and ledger.n_folds == 1 and growth < 1 / ENOUGH_ROWS)
         self._refit_factor = self.refits * growth
@@ -134,10 +127,10 @@ class EnsemblePlanner(Planner):
     def useful_seconds(self, branch: int) -> float:
         """Return the least time in which a new arm of a built-in family could be of use."""
         ledger, family = self._ledger, self._families[branch]
-        if (arm := _best_of(ledger, ledger.branch.values == branch)) is None:
+        if (arm := best_of(ledger, ledger.branch.values == branch)) is None:
             return family.least_seconds(self._shape)
         # A booster can be hurried by a higher rate.
-        haste = min(_rate_of(ledger, arm) / family.pace / FIRST_RATE, 1) if family.pace else 1
+        haste = min(rate_of(ledger, arm) / family.pace / FIRST_RATE, 1) if family.pace else 1
         return float(USEFUL_SHARE * haste * ledger.cost.values[arm])
 
     def is_affordable(self, branch: int) -> bool:
@@ -211,7 +204,7 @@ class EnsemblePlanner(Planner):
 
     def _open(self) -> Pull | None:
         """Try the opening arms in turn."""
-        if not (self._explores and isinstance(self._explorer, _Growing)):
+        if not (self._explores and isinstance(self._explorer, Growing)):
             return super()._open()
         ledger = self._ledger
         while self._opened < len(self._opening):
@@ -247,119 +240,6 @@ class _ByWeight(Chooser):
         ledger, weights = self._ledger, self._pool.weights
         branches = ledger.branch.values[list(weights)]
         shares = np.bincount(branches, list(weights.values()), len(ledger.regions))
-        room = np.array([_room(region) for region in ledger.regions])
+        room = np.array([room_of(region) for region in ledger.regions])
         tried = np.bincount(ledger.branch.values[list(ledger.curves)], minlength=len(room))
         return (shares + self._benefits) * (room / (room + tried)) ** 2
-
-
-class _Growing(Explorer):
-    """Finds new arms of the built-in families."""
-
-    def __init__(self, planner: EnsemblePlanner, families: list[Family]) -> None:
-        super().__init__(planner.budget, list(range(len(families))), (), exhaustive=False)
-        self._planner, self._families, self._sampled = planner, families, False
-
-    def growth(self, branch: int) -> Fidelities:
-        """Return what sets the sizes and the rate of a branch's new arms."""
-        return self._proposer(branch).fidelities
-
-    def _proposer(self, branch: int) -> Proposer:
-        if branch not in self._proposers:
-            growth = _Growth(self._planner, branch, self._families)
-            self._proposers[branch] = _Proposer(self._planner, branch, growth)
-        return self._proposers[branch]
-
-
-class _Proposer(Proposer):
-    def __init__(self, planner: EnsemblePlanner, branch: int, growth: Fidelities) -> None:
-        super().__init__(planner.budget, branch, growth)
-        self._planner = planner
-
-    def propose(self, rng: np.random.Generator, dearest: float) -> Pull | None:
-        ledger, branch = self._ledger, self._branch
-        has_weight = branch in ledger.branch.values[list(self._planner.pool.weights)]
-        is_spent = not has_weight and len(self.fidelities.curves().top) > _room(self._region)
-        if is_spent or not self._planner.is_affordable(branch):
-            return None
-        return super().propose(rng, min(dearest, self._planner.allowance(MOST_ARM_SHARE)))
-
-
-class _Growth(Fidelities):
-    """Lets each new arm grow until its peak, at a rate that brings it there in the time allowed."""
-
-    def __init__(self, planner: EnsemblePlanner, branch: int, families: list[Family]) -> None:
-        super().__init__(planner.budget, branch, shared=True, sampled=False)
-        self._planner, self._families = planner, families
-
-    def starts(self) -> list[Point]:
-        # The planner has tried them, so one is needed only if that was too dear at the time.
-        return [] if len(self.curves().top) else super().starts()
-
-    def set_levels(self, curves: Curves, seen: Batch, new: Batch) -> Floats | float:
-        # The sizes serve only to forecast the cost.
-        if self.axis is not None and not (
-            self._region.hints.is_boosting and curves.score[0] > -np.inf
-        ):
-            new.codes[:, self.axis] = seen.codes[0, self.axis]
-            return 1.0
-        return super().set_levels(curves, seen, new)
-
-    def climb(self, curves: Curves, start: Point) -> Pull | None:
-        return None
-
-    def confine(self, codes: Floats) -> Floats:
-        if pace := self._families[self._branch].pace:
-            axis = self._region.hints.rate_axis or 0
-            codes[:, axis] = self._region.dimensions[axis].nearest(round(pace * self._rate(), 3))
-        return codes
-
-    def pull(self, point: Point, fold: int) -> Pull:
-        point, fold = tuple(self.confine(np.array([point]))[0].tolist()), self._ledger.order[0]
-        if self.axis is None:
-            return Pull(self._branch, point, fold)
-        top = self._highest if self._budget.is_timed else min(self._highest, UNTIMED_ROUNDS)
-        top = min(top, 3 * self._region.rows + 50)
-        steps = np.arange(math.log(top / FIRST_LEVEL, LEVEL_RATIO) + 1)
-        sizes = np.unique(np.minimum(FIRST_LEVEL * LEVEL_RATIO**steps, top).round())
-        # Until there is a useful model, nothing else matters.
-        most = MOST_ARM_SHARE if self._ledger.tried.any() else FIRST_ARM_SHARE
-        usual, limit = (self._planner.allowance(share) for share in (ARM_SHARE, most))
-        if len(self.curves().top):
-            usual = min(max(usual, 2 * self._planner.useful_seconds(self._branch)), limit)
-        points = [with_code(point, self.axis, size) for size in sizes.tolist()]
-        return Pull.of(
-            self._branch,
-            points,
-            fold,
-            lazy=True,
-            watch=UntilPeak(-self._planner.least_loss(), usual, limit),
-        )
-
-    def _rate(self) -> float:
-        """Return the rate, in LightGBM's terms, at which an arm would peak in the time allowed."""
-        ledger = self._ledger
-        if not self._budget.is_timed:
-            return UNTIMED_RATE
-        paces = np.array([family.pace for family in self._families])[ledger.branch.values]
-        own = _best_of(ledger, ledger.branch.values == self._branch)
-        if (arm := _best_of(ledger, paces > 0) if own is None else own) is None:
-            return FIRST_RATE
-        # An arm should peak well before its time is up, as it must pass the peak to show it.
-        seconds = max(self._planner.allowance(ARM_SHARE), 1e-3) / 2.5
-        wanted = _rate_of(ledger, arm) / paces[arm] * ledger.cost.values[arm] / seconds
-        return float(np.clip(wanted, LEAST_RATE, FIRST_RATE))
-
-
-def _room(region: Region) -> int:
-    """Return the arms after which a family has shown most of what it can add."""
-    return region.n_parameters**2 + 3
-
-
-def _best_of(ledger: Ledger, arms: Mask) -> int | None:
-    """Return the best of the marked arms, if any has a score."""
-    means = np.where(arms, ledger.belief.mean, -np.inf)
-    return int(means.argmax()) if means.max(initial=-np.inf) > -np.inf else None
-
-
-def _rate_of(ledger: Ledger, arm: int) -> float:
-    return ledger.points[arm][ledger.regions[ledger.branch.values[arm]].hints.rate_axis or 0]
