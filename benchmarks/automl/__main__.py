@@ -21,7 +21,7 @@ from benchmarks.automl import frames
 from benchmarks.datasets import DATASETS
 from benchmarks.large.data import TABLES
 
-SECONDS = {"autogluon": [120], "autogluon_bagged": [120], "flaml": [60], "banditune": [60, 30, 12]}
+SECONDS = {"autogluon": [120], "autogluon_bagged": [120], "flaml": [60], "banditune": [60, 12]}
 SETS = ("credit", "hpc", "leaf", "hotel_rates", "fielding", "cells", "chile", "ames", "nass_cds")
 
 
