@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 from banditune import BanditSearchCV
 
 X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
-grid = {"C": np.logspace(-1, 3, 8), "gamma": np.logspace(-5, -2, 8)}
+grid = {"C": np.logspace(-1, 3, 8).tolist(), "gamma": np.logspace(-5, -2, 8).tolist()}
 
 search = BanditSearchCV(SVC(), grid, n_jobs=2, random_state=0, verbose=1).fit(X, y)
 
