@@ -92,11 +92,8 @@ class Explorer:
             arm = ledger.arm(branch, point)
             return ledger.next_pull(arm, ledger.curves[ledger.curve.values[arm]])
         fold = ledger.first_fold(branch, point)
-        pull = self._proposer(branch).fidelities.pull(
-            point, ledger.order[0] if fold is None else fold
-        )
-        # The arm itself must be scored, so no watch may end its fit early.
-        return Pull.of(branch, pull.points, pull.fold, lazy=True)
+        fidelities = self._proposer(branch).fidelities
+        return fidelities.exact_pull(point, ledger.order[0] if fold is None else fold)
 
     def _new_arm(self, branch: int, rng: np.random.Generator, dearest: float) -> Pull | None:
         """Return a branch's next proposal, which its constraint allows."""

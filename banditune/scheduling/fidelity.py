@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.features import Batch, linear_trend, log_values
-from banditune.scheduling.records import Pull, Watch, with_code
+from banditune.scheduling.records import Pull, Watch, WhileRising, with_code
 from banditune.space.dimensions import Floats, Point
 
 
@@ -63,6 +63,10 @@ class Fidelities:
         self.watches = budget.is_timed and hints.is_boosting and hints.many_rows
         are_free = budget.counts_only_fits or self._settings.long_fits
         self._headroom = self._settings.headroom if are_free else 1
+        # On fewer rows, a fit that can be watched goes on while it gains, which saves a climb.
+        self._grows = (
+            budget.is_timed and self._region.is_watchable and not (self.watches or are_free)
+        )
         # The levels below a pull's top, in powers of `level_ratio`. A watched pull scores them all
         # and may end on the second, so it leaves out the lowest, which say too little.
         self._steps = np.arange(1.0, 5 if self.watches else 8)
@@ -120,7 +124,20 @@ class Fidelities:
 
     def pull(self, point: Point, fold: int) -> Pull:
         """Return a point's first pull, which also scores the untried levels below it."""
+        if self._grows and self.axis is not None:
+            due = self._region.size_of(point)
+            top = self._levels.nearest_codes(np.array([self._settings.headroom * due])).item()
+            grown = with_code(point, self.axis, top)
+            if self._region.allows(grown) and not self._ledger.is_tried(self._branch, grown):
+                watch = WhileRising(
+                    seconds=self._budget.dearest_new_arm, due=int(due / self._settings.slack)
+                )
+                return self._pull(grown, fold, self._steps[:5], watch)
         return self._pull(point, fold, self._steps, self._watch(fold) if self.watches else None)
+
+    def exact_pull(self, point: Point, fold: int) -> Pull:
+        """Like `pull`, where the fit must end at the point itself, neither sooner nor later."""
+        return self._pull(point, fold, self._steps, None)
 
     def _pull(self, point: Point, fold: int, steps: Floats, watch: Watch | None) -> Pull:
         points = [point]

@@ -39,6 +39,19 @@ class Watch:
 
 
 @dataclass(frozen=True, slots=True)
+class WhileRising(Watch):
+    """Lets a pull go past the size `due` only for as long as its score rises."""
+
+    due: int = 0
+
+    def ends(self, sizes: Sequence[int], values: Sequence[float], seconds: float) -> bool:
+        if sizes[len(values) - 1] < self.due:
+            return False
+        has_peaked = len(values) > 1 and not values[-1] > values[-2]
+        return has_peaked or Watch.ends(self, sizes, values, seconds)
+
+
+@dataclass(frozen=True, slots=True)
 class Fidelity:
     """How much of an arm's training a pull pays for.
 

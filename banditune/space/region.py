@@ -61,6 +61,8 @@ class Region(Product):
         of all lower ones. Arms that differ only in it lie on one learning *curve*.
     rows : int
         The size of a training fold, if an arm can be trained on fewer rows.
+    is_watchable : bool
+        Whether a fit can be scored as it trains, and ended early.
     allows : callable
         Whether a point may be fitted. `size` counts the others too.
     """
@@ -69,6 +71,7 @@ class Region(Product):
     find_hints: Callable[[], Hints]
     size_axis: int | None = None
     rows: int = 0
+    is_watchable: bool = field(default=False, kw_only=True)
     allows: Callable[[Point], bool] = _any_point
 
     @property

@@ -14,7 +14,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.utils import get_tags
 
-from banditune.estimators.adapter import MANY_ROWS, Sample, Shape
+from banditune.estimators.adapter import MANY_ROWS, Adapter, Sample, Shape
 from banditune.estimators.boosting import Booster
 from banditune.estimators.hints import find_hints
 from banditune.estimators.wrappers import Unwrapped
@@ -87,10 +87,19 @@ class CrossValidation:
         shape = Shape(folds.train_size, max(columns[0], 1), classes)
         return [
             Region(
-                list(b.axes), partial(find_hints, b, shape), size_axis(self.problem, b), shape.rows
+                list(b.axes),
+                partial(find_hints, b, shape),
+                axis := size_axis(self.problem, b),
+                shape.rows,
+                is_watchable=axis is not None and self._can_watch(b),
             )
             for b in self.branches
         ]
+
+    def _can_watch(self, branch: Branch) -> bool:
+        adapter = Unwrapped(branch.typical, self.problem.adapters).adapter
+        is_able = type(adapter).fit_watched is not Adapter.fit_watched
+        return is_able and self.lean and self._final_step_suffices(branch.family)
 
     def identity(self) -> tuple[Any, ...]:
         problem, folds, scoring = self.problem, self.problem.folds, self.problem.scoring
