@@ -36,6 +36,7 @@ nav:
   - Inside:
       - how-it-works.md
       - benchmarks.md
+      - speed.md
       - architecture.md
       - CONTRIBUTING.md
 

@@ -20,7 +20,7 @@ from benchmarks.large.data import FOLDER, TABLES
 from benchmarks.large.methods import run
 
 PLAN = ["expert:60", "expert-fixed-rate:60", "flaml:60", "untuned", "default"]
-PLAN += ["auto:11", "auto:22", "auto:45", "five-folds:60"]
+PLAN += ["auto:11", "auto:22", "five-folds:60"]
 
 
 def run_apart(*arguments):
@@ -31,7 +31,9 @@ def run_apart(*arguments):
         while wait([job], timeout=0.25).not_done:
             for child in psutil.Process().children(recursive=True):
                 with suppress(psutil.Error):
-                    peaks[child.pid] = max(peaks.get(child.pid, 0), child.memory_info().rss >> 20)
+                    # The proportional size divides a page among the processes that share it.
+                    megabytes = child.memory_full_info().pss >> 20
+                    peaks[child.pid] = max(peaks.get(child.pid, 0), megabytes)
     return [row | {"megabytes": list(peaks.values())} for row in job.result()]
 
 

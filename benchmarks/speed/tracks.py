@@ -32,9 +32,9 @@ TRACKS = {
     "d": "a booster that the search knows nothing about",
 }
 N_SPLITS = 5
-# Training rows at most. The sets that are left out have fewer than 2,000 rows in all.
+# Training rows at most. Two sets have too few, and gss_marital takes too long.
 ROWS = 3000
-SETS = [name for name, data in DATASETS.items() if data.rows > 2000]
+SETS = [name for name in DATASETS if name not in ("leaf", "concrete", "gss_marital")]
 # Columns with more levels than this are too wide to encode one-hot.
 FEW_LEVELS = 10
 

@@ -7,6 +7,7 @@ from lightgbm import Booster, LGBMClassifier, LGBMRegressor
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import get_scorer, make_scorer
+from sklearn.model_selection import KFold
 
 from banditune.estimators import auto_space
 from banditune.journal.arrays import ArrayFile
@@ -122,4 +123,19 @@ def test_a_timed_search_on_many_rows_is_exact_and_resumes(tmp_path):
     assert "draft" in {row["reason"] for row in history}
     assert fitted.fit(X, y).history_ == history
     fitted.cv, fitted.history_ = fitted.cv_, history[::7]
+    assert_scores_are_fresh(fitted, X, y)
+
+
+@pytest.mark.parametrize(("noise", "goes_on"), [(0, True), (30, False)])
+def test_on_few_rows_a_timed_fit_passes_its_start_only_while_it_gains(noise, goes_on):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2))
+    y = X.sum(axis=1) + noise * rng.normal(size=len(X))
+    space = {"n_estimators": range(101, 1000), "num_leaves": [2, 3]}
+    options = {"cv": KFold(2), "time_budget": 600, "max_fits": 4, "refit": False}
+    fitted = search(LGBMRegressor(**LIGHT), space, **options).fit(X, y)
+    params = fitted.cv_results_["params"]
+    sizes = [params[row["arm"]]["n_estimators"] for row in fitted.history_ if row["fit"] == 1]
+    # The first start of a regression has 140 rounds.
+    assert (max(sizes) > 2 * 140) == goes_on
     assert_scores_are_fresh(fitted, X, y)
