@@ -77,9 +77,8 @@ def search(strategy, contest):
             # In this process, as people run Optuna: it pays nothing for talking to a worker.
             return run_trials(tuner, contest, killable=False)
         return run_trials(tuner, contest, enough=long_enough)
-    return (VARIANTS.get(strategy) or as_strategy("thompson" if strategy in PARTS else strategy))(
-        contest
-    )
+    policy = "thompson" if strategy in PARTS else strategy
+    return (VARIANTS.get(strategy) or as_strategy(policy))(contest)
 
 
 def long_enough(sheet):
