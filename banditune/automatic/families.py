@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from banditune.automatic import learners
+from banditune.automatic import boosters, classics, learners
 from banditune.automatic.features import Encoder
 from banditune.automatic.metric import Metric
 from banditune.automatic.network import Network
@@ -54,17 +54,17 @@ class Family:
 
 FAMILIES = {
     "lightgbm": Family(
-        learners.LightGBM(),
+        boosters.LightGBM(),
         {},
         _BOOSTED | {"extra_trees": [False, True], "categories": _CATEGORIES},
         slowness=0.1,
         pace=1,
         is_essential=True,
     ),
-    "boosting": Family(learners.HistBoosting(), {"categories": "native"}, _BOOSTED, 2.0, pace=1.5),
-    "xgboost": Family(learners.XGBoost(), {"one_hot": 8}, _BOOSTED, 1.0, pace=1),
+    "boosting": Family(boosters.HistBoosting(), {"categories": "native"}, _BOOSTED, 2.0, pace=1.5),
+    "xgboost": Family(boosters.XGBoost(), {"one_hot": 8}, _BOOSTED, 1.0, pace=1),
     "catboost": Family(
-        learners.CatBoost(),
+        boosters.CatBoost(),
         {"one_hot": 4},
         {"n_estimators": (1, 8000), "learning_rate": (0.01, 0.4), "depth": (3, 10)}
         | {"l2_leaf_reg": (0.3, 30), "rsm": (0.1, 1), "random_strength": (0.1, 10)},
@@ -72,16 +72,16 @@ FAMILIES = {
         pace=2,
     ),
     "linear": Family(
-        learners.Linear(),
+        classics.Linear(),
         _SCALED,
         {"alpha": (0.01, 1000), "shrinkage": [0.0, 0.003, 0.1], "bins": [0, 4, 8, 16]},
         slowness=0.2,
         is_essential=True,
     ),
-    "forest": Family(learners.Forest(), {"one_hot": 4}, _FOREST, slowness=3),
-    "extra_trees": Family(learners.Forest(randomised=True), {"one_hot": 4}, _FOREST, slowness=2),
+    "forest": Family(classics.Forest(), {"one_hot": 4}, _FOREST, slowness=3),
+    "extra_trees": Family(classics.Forest(randomised=True), {"one_hot": 4}, _FOREST, slowness=2),
     "svm": Family(
-        learners.Kernel(),
+        classics.Kernel(),
         _SCALED,
         {"alpha": (1e-4, 3), "gamma": (0.02, 5), "bins": [0, 4, 8]},
         slowness=2.5,
@@ -95,7 +95,7 @@ FAMILIES = {
         slowness=0.05,
         is_essential=True,
     ),
-    "neighbours": Family(learners.Neighbours(), _SCALED, {"n_neighbors": (3, 100)}, slowness=1),
+    "neighbours": Family(classics.Neighbours(), _SCALED, {"n_neighbors": (3, 100)}, slowness=1),
 }
 
 

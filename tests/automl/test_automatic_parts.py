@@ -13,8 +13,8 @@ from sklearn.metrics import log_loss
 from banditune import BanditAutoClassifier, BanditAutoRegressor
 from banditune.automatic import estimators, search, training
 from banditune.automatic.blending import adjust
+from banditune.automatic.boosters import LightGBM
 from banditune.automatic.features import Encoder
-from banditune.automatic.learners import LightGBM
 from banditune.automatic.metric import Metric
 from banditune.automatic.network import Network
 from banditune.automatic.reading import TableReader
