@@ -9,7 +9,7 @@ import joblib
 import numpy as np
 
 from banditune.automatic.learners import Learner, learner
-from banditune.space.dimensions import Floats
+from banditune.estimators.lightgbm import running_predictions
 
 # Below this rate a booster gains nothing, and beyond this many trees it costs too much to keep.
 FINEST_RATE, MOST_TREES = 0.02, 4000
@@ -79,19 +79,13 @@ class LightGBM(Boosted):
         if test is not None:
             # The booster keeps these rows' predictions up to date, so each tree is walked once.
             booster.add_valid(train.create_valid(test, np.zeros(len(test)), params=params), "test")
-        found: list[Any] = [None]
-
-        def keep(predictions: Floats, rows: Any) -> list[Any]:
-            found.append(predictions.copy())
-            return []
-
         for done, size in zip([0, *sizes], sizes, strict=False):
             for _ in range(size - done):
                 booster.update()
             # It leaves a first round without a split out of those predictions.
-            if booster.current_iteration() > 1:
-                booster.eval_valid(keep)
-            yield (booster, booster.current_iteration()), found[-1]
+            rounds = booster.current_iteration()
+            is_kept = test is not None and rounds > 1
+            yield (booster, rounds), running_predictions(booster) if is_kept else None
 
     def _respond(self, X: Any) -> Any:
         booster, rounds = self.model_

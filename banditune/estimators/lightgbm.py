@@ -136,6 +136,18 @@ class LightGBM(Booster):
         return weights
 
 
+def running_predictions(booster: Any) -> np.ndarray:
+    """Return the predictions that a booster in training holds for its validation rows."""
+    found = []
+
+    def keep(predictions: np.ndarray, rows: Any) -> list[Any]:
+        found.append(predictions.copy())
+        return []
+
+    booster.eval_valid(keep)
+    return found[0]
+
+
 class _Started(Exception):
     """Leaves LightGBM's `fit` once the booster has been set up."""
 
@@ -166,19 +178,13 @@ class _Trees(BaseEstimator):
 
     def _running_predictions(self, X: Any) -> Any:
         """Have the booster keep these rows' predictions up to date, so each tree is walked once."""
-        booster, found = self.booster_, []
+        booster = self.booster_
         if not booster.valid_sets:
             # Its metric needs targets, but nothing reads that metric.
             y = np.resize(booster.train_set.get_label(), len(X))
             rows = booster.train_set.create_valid(X, y, params=booster.train_set.params)
             booster.add_valid(rows, "scored")
-
-        def keep(predictions: np.ndarray, rows: Any) -> list[Any]:
-            found.append(predictions.copy())
-            return []
-
-        booster.eval_valid(keep)
-        return found[0]
+        return running_predictions(booster)
 
 
 class _Regressor(RegressorMixin, _Trees):
