@@ -42,6 +42,8 @@ class Ledger:
         Whether its curve went on to a further fold without it.
     curves : dict
         The arms on each curve.
+    rows, by_row : dict, list
+        Each arm's row, and the arm in each row.
     samples : list
         For each branch, the rows and the seconds of its pulls on a sample of the rows.
     spent_seconds, spent_fits, in_flight : ndarray of shape (n_branches,)
@@ -62,6 +64,7 @@ class Ledger:
         self.curves: dict[int, list[int]] = {}
         self.samples: list[list[tuple[int, float]]] = [[] for _ in regions]
         self.rows: dict[int, int] = {}
+        self.by_row: list[int] = []
         self.history: list[dict[str, Any]] = []
         self.finished: list[int] = []
         self.spent_seconds = np.zeros(len(regions))
@@ -92,7 +95,7 @@ class Ledger:
     def enlist(self, branch: int) -> None:
         """Give every arm of a finite branch its row, in the order of its grid."""
         for point in self.regions[branch].points():
-            self.rows.setdefault(self.arm(branch, point), len(self.rows))
+            self._row(self.arm(branch, point))
 
     @property
     def tried(self) -> NDArray[np.bool_]:
@@ -201,6 +204,13 @@ class Ledger:
                     rewards.append((arm, self.belief.observe(arm, pull.fold, score.value)))
         return rewards
 
+    def _row(self, arm: int) -> int:
+        """Return an arm's row, giving it the next one if it has none."""
+        if arm not in self.rows:
+            self.rows[arm] = len(self.by_row)
+            self.by_row.append(arm)
+        return self.rows[arm]
+
     def _arms_of(self, pull: Pull) -> list[int]:
         return [self.arm(pull.branch, point) for point in pull.points] if pull.rows is None else []
 
@@ -208,7 +218,7 @@ class Ledger:
         self.scores[arm][pull.fold] = score
         self.history.append(
             {
-                "arm": self.rows.setdefault(arm, len(self.rows)),
+                "arm": self._row(arm),
                 "fold": pull.fold,
                 "score": score.value,
                 "fit_time": score.fit_time,

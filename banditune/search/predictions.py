@@ -68,7 +68,7 @@ class KeepsPredictions:
         loop.on_pull.append(Bound(ledger))
         try:
             yield
-            restore(objective, ledger, list(ledger.rows)[self.best_index_])
+            restore(objective, ledger, ledger.by_row[self.best_index_])
         finally:
             tests = [test for _, test in folds.splits]
             self._publish_predictions(ledger, tests, folds.n_rows, are_labels=folds.classify)
@@ -152,13 +152,11 @@ class Bound:
 
     def __init__(self, ledger: Ledger, spared: Callable[[], Collection[int]] = tuple) -> None:
         self._ledger, self._spared = ledger, spared
-        self._arms: list[int] = []
         self._trim()
 
     def __call__(self, row: dict[str, Any]) -> None:
-        if row["arm"] >= len(self._arms):
-            self._arms = list(self._ledger.rows)
-        self._bytes += _bytes_of(self._ledger.scores[self._arms[row["arm"]]][row["fold"]])
+        arm = self._ledger.by_row[row["arm"]]
+        self._bytes += _bytes_of(self._ledger.scores[arm][row["fold"]])
         if self._bytes > KEPT_BYTES:
             self._trim()
 

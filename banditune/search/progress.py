@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Sequence
-from itertools import islice
 from time import monotonic
 from typing import Any, Self
 
@@ -42,8 +41,6 @@ class Progress:
         self._expected_fits = min(
             budget.fits, arms * ledger.n_folds, float("inf") if exhaustive else raced
         )
-        # The ledger's arm in each row of the results.
-        self._arms: list[int] = []
         # With disable=None, tqdm draws only in a terminal or a notebook.
         self._bar = tqdm(
             total=1.0, smoothing=0, miniters=0, mininterval=0, bar_format=BAR, disable=None
@@ -54,9 +51,7 @@ class Progress:
     def on_pull(self, row: dict[str, Any]) -> None:
         """Report a new row of the history."""
         if self._every_pull:
-            rows = self._ledger.rows
-            self._arms += [*islice(reversed(rows), len(rows) - len(self._arms))][::-1]
-            name, params = self._identify(self._arms[row["arm"]])
+            name, params = self._identify(self._ledger.by_row[row["arm"]])
             result = "failed"
             if row["error"] is None:
                 result = f"{self._sign * row['score']:.6g} in {row['fit_time']:.2f} s"

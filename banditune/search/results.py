@@ -21,7 +21,7 @@ class Table:
 
     def __init__(self, ledger: Ledger, branches: Sequence[Branch], error_score: float) -> None:
         self._ledger, self._branches, self._error_score = ledger, branches, error_score
-        self.arms = np.array(list(ledger.rows), np.intp)
+        self.arms = np.array(ledger.by_row, np.intp)
         self._scores = [ledger.scores[arm] for arm in self.arms]
         self._played = ledger.played.values[self.arms]
         self.failed = ledger.failed.values[self.arms]

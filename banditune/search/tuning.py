@@ -218,12 +218,10 @@ def _open_runs(job: Generator, options: Options, began: float, max_paused: int) 
 
 
 def _translating(callback: Callable[..., Any], loop: Loop, job: Function) -> Callable[..., Any]:
-    ledger, arms = loop.budget.ledger, list[int]()
+    ledger = loop.budget.ledger
 
     def tell(row: dict[str, Any]) -> Any:
-        if row["arm"] >= len(arms):
-            arms[:] = ledger.rows
-        arm = arms[row["arm"]]
+        arm = ledger.by_row[row["arm"]]
         params = job.branches[ledger.branch.values[arm]].params(ledger.points[arm])
         return callback(users_row(row, params, job.sign))
 
