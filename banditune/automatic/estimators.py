@@ -1,10 +1,7 @@
 """`BanditAutoClassifier` and `BanditAutoRegressor`."""
 
 import math
-import warnings
 from contextlib import nullcontext
-from copy import copy
-from dataclasses import replace
 from os import PathLike
 from time import monotonic
 from typing import Any, Self
@@ -15,32 +12,22 @@ import pandas as pd
 from joblib import effective_n_jobs, parallel_config
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from banditune.automatic import preparing
-from banditune.automatic.families import build_families
-from banditune.automatic.metric import Metric, as_signal
-from banditune.automatic.reading import TableReader
+from banditune.automatic.metric import as_signal
 from banditune.automatic.search import EnsembleSearch
-from banditune.automatic.training import Member, Target, Training
-from banditune.objectives.cv.folds import Folds, Rows
-from banditune.objectives.cv.problem import prepare
+from banditune.automatic.setup import set_up
+from banditune.automatic.training import Training
 from banditune.policies import Policy
-from banditune.search.options import Options
 from banditune.space.dimensions import Floats
-from banditune.space.families import Branch, read_branches
 
 # Rows are predicted in batches of this many, which bounds the memory of the features.
 BATCH_ROWS = 50_000
-# With a journal, the splits are those for this budget, so that a longer one can resume it.
-JOURNAL_SECONDS = 60
 # A worker can take seconds to start. The built-in families watch the clock themselves, so up to
 # this budget one job does without.
 BRIEF_SECONDS = 20
-# Time splits keep this many stretches of rows apart when features are made from the target.
-STRETCHES = 25
 
 _DOC = """Find, tune and combine models for a raw table, all within one budget.
 
@@ -133,7 +120,7 @@ class _Automatic(BaseEstimator):
         X = preparing.as_table(X)
         # Weights and groups are handed on here, so no part needs to ask for them.
         with config_context(enable_metadata_routing=False):
-            objective, reader, rows = self._prepare(search, options, X, y, sample_weight, groups)
+            objective, reader, rows = set_up(self, search, options, X, y, sample_weight, groups)
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
             self.search_, self.columns_, self._reader = search, reader.columns_, reader
@@ -146,81 +133,15 @@ class _Automatic(BaseEstimator):
                 )
         self._members = {row: members[row] for row in self._blend.weights}
         if search.best_index_ in members:
-            search.best_estimator_ = self._as_estimator(members[search.best_index_])
+            search.best_estimator_ = search._as_estimator(
+                members[search.best_index_], reader, objective
+            )
         results = search.cv_results_
         self.ensemble_ = [
             {"weight": w, "estimator": results["estimator"][row], "params": results["params"][row]}
             for row, w in self._blend.weights.items()
         ]
         return self
-
-    def _prepare(
-        self, search: EnsembleSearch, options: Options, X: Any, y: Any, weights: Any, groups: Any
-    ) -> tuple[Training, TableReader, Rows]:
-        """Return the objective, the fitted reader, and the rows that they use."""
-        n_rows, names = X.shape[0], self._family_names()
-        is_built_in = names is not None or self.families is None
-        y, classes = preparing.read_target(y, n_rows, classify=is_classifier(self))
-        weights = preparing.read_weights(weights, n_rows)
-        groups = preparing.read_groups(groups, n_rows)
-        metric, seconds = Metric(self.scoring, X, y, classes, weights), self.time_budget or math.inf
-        worker_seconds = seconds * effective_n_jobs(self.n_jobs)
-        rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
-        rows, splits, splitter = preparing.choose_rows(
-            X,
-            y,
-            rows,
-            metric.strata(),
-            groups,
-            options.repeatable(self.cv),
-            most=preparing.most_rows(X, seconds),
-            seconds=worker_seconds if self.journal is None else JOURNAL_SECONDS,
-            fits=options.caps_for_splits()[0],
-        )
-        X = X if len(rows) == n_rows else _safe_indexing(X, rows)
-        reader = TableReader()
-        if is_built_in:
-            X = reader.fit_transform(X, y[rows])
-            search.estimators = build_families(names, X, metric)
-            if Folds(X, None, splits, None, classify=False).follow_time and len(splits) > 1:
-                X = replace(X, blocks=np.arange(len(rows)) * STRETCHES // len(rows))
-            elif groups is not None:
-                X = replace(X, blocks=groups[rows])
-            elif (order := preparing.canonical(X.values, metric.of(rows), splits)) is not None:
-                splits = preparing.splits_among(order, splits, len(rows))
-                X, rows, metric.weights = X[order], rows[order], None
-        else:
-            search.estimators = self.families
-            with warnings.catch_warnings(action="ignore"):
-                some = np.arange(0, len(rows), len(rows) // 5000 + 1)
-                reader.fit(_safe_indexing(X, some), y[rows[some]])
-        search.scoring = metric.scoring
-        problem = prepare(
-            self._read_branches(search.estimators),
-            X,
-            y[rows] if is_built_in or classes is None else classes[y[rows]],
-            {} if groups is None else {"groups": groups[rows]},
-            cv=splits,
-            scoring=metric.scoring,
-        )
-        problem = replace(problem, splitter=splitter)
-        target, ships = Target(classes, len(rows), metric.floor), self.time_budget is not None
-        return Training(problem, metric=metric.of(rows), target=target, ships=ships), reader, rows
-
-    def _family_names(self) -> list[str] | None:
-        given = [self.families] if isinstance(self.families, str) else self.families
-        if isinstance(given, list | tuple | np.ndarray) and all(isinstance(n, str) for n in given):
-            if not len(given):
-                raise ValueError("families is empty. Name at least one, or pass None for all.")
-            return list(dict.fromkeys(map(str, given)))
-        return None
-
-    def _read_branches(self, families: Any) -> list[Branch]:
-        branches, own = read_branches(families), get_tags(self).estimator_type
-        for branch in branches:
-            if (kind := get_tags(branch.typical).estimator_type) not in (own, None):
-                raise ValueError(f"The family {branch.family!r} is a {kind}, and must be a {own}.")
-        return branches
 
     def _note_input(self, X: Any, objective: Training) -> None:
         self.n_features_in_ = X.shape[1]
@@ -231,14 +152,6 @@ class _Automatic(BaseEstimator):
         self._target, self._is_built_in = objective.target, objective.is_built_in
         if is_classifier(self):
             self.classes_ = self._target.classes
-
-    def _as_estimator(self, member: Member) -> Any:
-        """Return a member as a model that takes the raw table."""
-        if member.encoder is None:
-            return member.model
-        model = copy(member.model)
-        model.classes_ = self._target.classes
-        return Pipeline([("read", self._reader), ("encode", member.encoder), ("model", model)])
 
     def _respond(self, X: Any) -> Floats:
         check_is_fitted(self)

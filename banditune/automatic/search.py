@@ -3,15 +3,18 @@
 import math
 import pickle
 from contextlib import closing
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from time import monotonic
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from banditune.automatic.blending import Blend
 from banditune.automatic.planning import EnsemblePlanner
+from banditune.automatic.reading import TableReader
 from banditune.automatic.training import MODEL, Member, Refit, Training
 from banditune.objectives.cv.folds import Rows
 from banditune.objectives.cv.keeping import kept_by
@@ -93,6 +96,14 @@ class EnsembleSearch(BanditSearchCV):
             {ledger.rows[a]: m for a, m in members.items()},
             expected,
         )
+
+    def _as_estimator(self, member: Member, reader: TableReader, objective: Training) -> Any:
+        """Return a member as a model that takes the raw table."""
+        if member.encoder is None:
+            return member.model
+        model = copy(member.model)
+        model.classes_ = objective.target.classes
+        return Pipeline([("read", reader), ("encode", member.encoder), ("model", model)])
 
 
 def _member_arms(planner: EnsemblePlanner, ledger: Ledger) -> list[int]:
