@@ -3,7 +3,8 @@
 import math
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from time import perf_counter
@@ -12,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from banditune.objectives.cv.scoring import SINGLE
+from banditune.objectives.runs import Run
 from banditune.scheduling.homes import Errand
 from banditune.scheduling.records import Outcome, Pull, Score
+from banditune.scheduling.steps import FAILED_AMONG_OTHERS, HOLDS_PROGRAM
 from banditune.space.dimensions import Point
 from banditune.space.families import Branch
 from banditune.space.region import Hints, Region
@@ -51,19 +54,32 @@ class Function:
         return replace(self, strict=False)
 
     def __call__(self, pull: Pull) -> Outcome:
+        return self._timed(partial(self._score, pull))
+
+    def _timed(self, call: Callable[[], Score], suspect: dict[str, float] | None = None) -> Outcome:
+        """Return the outcome of a call. If given, `suspect` marks an exception as yet unproven."""
         start = perf_counter()
         try:
-            score = self._score(pull)
+            score = call()
         except Exception as error:
-            if self.strict or isinstance(error, ObjectiveError):
+            if (self.strict and not suspect) or isinstance(error, ObjectiveError):
                 raise
-            score = Score(math.nan, error=traceback.format_exc())
+            score = Score(math.nan, suspect or {}, error=traceback.format_exc())
         seconds = perf_counter() - start
         return Outcome((replace(score, fit_time=seconds),), seconds)
 
     def _score(self, pull: Pull) -> Score:
+        repeat = [] if self.n_repeats is None else [pull.fold]
+        return self._read(self.function(self._params(pull), *repeat))
+
+    def _params(self, pull: Pull) -> dict[str, Any]:
+        """Return a pull's parameters as copies, which the function may change."""
         params = self.branches[pull.branch].params(pull.point)
-        return self._read(self.function(params, *[pull.fold] * (self.n_repeats is not None)))
+        for name, value in params.items():
+            # Modules, locks and connections refuse to be copied, and are meant to be shared.
+            with suppress(TypeError, RuntimeError):
+                params[name] = deepcopy(value)
+        return params
 
     def _read(self, result: Any) -> Score:
         """Take a number, or an array or a tensor that holds one."""
@@ -86,14 +102,23 @@ def _middle(branch: Branch) -> Hints:
 class Generator(Function):
     """Takes one step of ``function(params)`` for each pull, and keeps the run for the next.
 
-    A copy in each worker holds the runs that began there, each with the steps that it has made.
+    A copy in each worker holds the runs that began there.
+
+    Parameters
+    ----------
+    seed : int
+        With an arm, it seeds a run's global generators.
+    swaps : bool
+        Whether each run keeps its own state of the process, which needs one to be awake at a time.
     """
 
     n_steps: int = 1
+    seed: int = 0
+    swaps: bool = True
     is_over: bool = False
-    _runs: dict[tuple[int, Point], tuple[Iterator[Any], int]] = field(
-        default_factory=dict, init=False
-    )
+    _runs: dict[tuple[int, Point], Run] = field(default_factory=dict, init=False)
+    # Whether a loop has been seen to go on past `n_steps`.
+    _is_endless: bool = field(default=False, init=False)
 
     def identity(self) -> tuple[Any, ...]:
         return *super().identity(), self.n_steps
@@ -106,43 +131,55 @@ class Generator(Function):
         return pull.fold == 0
 
     def __call__(self, pull: Pull | Errand) -> Outcome:
-        step, closing = pull if isinstance(pull, Errand) else (pull, ())
+        step, closing, alone = pull if isinstance(pull, Errand) else (pull, (), True)
         self.is_over |= step is None
-        for key in closing:
-            _close(self._runs.pop(key, (None, 0))[0])
-        if step and step.fold in (0, self._runs.get((step.branch, step.point), (None, 0))[1]):
-            return super().__call__(step)
-        # There is no step to take, or its run has been lost.
-        return Outcome((), 0.0)
+        for key in list(self._runs) if step is None else closing:
+            if run := self._runs.pop(key, None):
+                run.close()
+        if step is None:
+            return Outcome((), 0.0)
+        # While it is awake it is out of the store, so that no other thread tries to close it.
+        run = self._runs.pop((step.branch, step.point), None)
+        if not step.fold:
+            seed = hash((self.seed, step.branch, step.point)) % 2**32 if self.swaps else None
+            run = Run(partial(self._begin, step), seed, threaded=not alone)
+        if run is None:
+            # It was lost with its worker.
+            return Outcome((), 0.0)
+        # A run that fails in its own thread will be tried alone before it is blamed.
+        suspect = {FAILED_AMONG_OTHERS: 1.0} if not alone else None
+        return self._timed(partial(self._step, run, step), suspect)
 
-    def _score(self, pull: Pull) -> Score:
-        key = pull.branch, pull.point
-        # While it runs it is out of the store, so that no other thread tries to close it.
-        run: Any = self._runs.pop(key)[0] if pull.fold else self._begin(pull)
-        try:
-            score = self._read(next(run))
-            if score.error is None and pull.fold + 1 < self.n_steps and not self.is_over:
-                self._runs[key], run = (run, pull.fold + 1), None
+    def _step(self, run: Run, pull: Pull) -> Score:
+        with ExitStack() as stack:
+            stack.callback(run.close)
+            try:
+                score = self._read(run.step())
+            except StopIteration:
+                if not pull.fold:
+                    return Score(math.nan, error="The objective ended without yielding a score.")
+                return Score(0.0, rounds=pull.fold)
+            if score.error is None and run.steps == self.n_steps:
+                self._conclude(run)
+            elif score.error is None and not self.is_over:
+                self._runs[pull.branch, pull.point] = run
+                stack.pop_all()
+                if run.programs():
+                    return replace(score, test=score.test | {HOLDS_PROGRAM: 1.0})
             return score
-        except StopIteration:
-            if not pull.fold:
-                return Score(math.nan, error="The objective ended without yielding a score.")
-            return Score(0.0, rounds=pull.fold)
-        finally:
-            _close(run)
+
+    def _conclude(self, run: Run) -> None:
+        """Run the code after the loop, unless the loop is known to be longer than `n_steps`."""
+        if not (self._is_endless or run.has_more):
+            with suppress(StopIteration):
+                run.step()
+                self._is_endless = True
 
     def _begin(self, pull: Pull) -> Any:
-        run = self.function(self.branches[pull.branch].params(pull.point))
+        run = self.function(self._params(pull))
         if isinstance(run, str) or not hasattr(run, "__iter__"):
             raise ObjectiveError(
                 f"With n_steps, the objective must yield a score after each step, but it returned "
                 f"{run!r}. Yield the scores, or drop n_steps."
             )
         return iter(run)
-
-
-def _close(run: Any) -> None:
-    # A run that fails to tidy up has still given its scores.
-    with suppress(Exception):
-        if hasattr(run, "close"):
-            run.close()

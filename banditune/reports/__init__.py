@@ -65,7 +65,7 @@ class Reports:
         pruned : bool, default=False
             Whether unfinished arms become pruned trials, which most of Optuna's plots and its
             importances ignore. By default they are complete, at their estimated mean, held just
-            below that of the best finished arm.
+            below that of the best finished arm. A paused training loop is always pruned.
 
         Returns
         -------

@@ -30,6 +30,8 @@ def as_study(standings: Standings, pruned: bool) -> optuna.Study:
     history = standings.history
     began = datetime.now() - timedelta(seconds=history[-1]["elapsed"] if history else 0)
 
+    # A paused run's score is that of an early epoch, and no estimate of its last.
+    pruned |= standings.source.are_steps
     study = _quiet_study(standings.source.minimize)
     for arm in arms:
         place, n_folds = places[owners[arm]], int(standings.n_folds[arm])

@@ -19,10 +19,14 @@ Key = tuple[int, Point]
 
 
 class Errand(NamedTuple):
-    """Close these runs, and then take a step. With no step, the search is over."""
+    """Close these runs, and then take a step. With no step, the search is over: close all.
+
+    A run that begins `alone` gets no thread of its own.
+    """
 
     pull: Pull | None
     closing: Collection[Key]
+    alone: bool = False
 
 
 @dataclass(eq=False)
@@ -62,21 +66,25 @@ class Homes:
             home.runs.remove(key)
             home.moved.append(key)
         if not (home and task.fold):
-            home = min(self._homes, key=lambda h: (len(h.tickets) + len(h.waiting), len(h.runs)))
+            homes = self._homes[:1] if self._ledger.is_checking else self._homes
+            if self._ledger.clash:
+                homes = [h for h in homes if not any(map(self._is_alive, h.runs))] or homes
+            home = min(homes, key=lambda h: (len(h.tickets) + len(h.waiting), len(h.runs)))
         home.runs.add(key)
         home.waiting.append((ticket, task, limit))
         self._dispatch()
+
+    def _is_alive(self, key: Key) -> bool:
+        arm = self._ledger.arm(*key)
+        return bool(self._ledger.held.values[arm]) or self._ledger.is_busy(arm)
 
     def _dispatch(self) -> None:
         ledger = self._ledger
         for home in self._homes:
             while home.waiting and len(home.tickets) < home.capacity:
                 ticket, pull, limit = home.waiting.popleft()
-                arms = {key: ledger.arm(*key) for key in home.runs}
-                over = [
-                    k for k, a in arms.items() if not (ledger.held.values[a] or ledger.is_busy(a))
-                ]
-                errand, home.moved = Errand(pull, home.moved + over), []
+                over = [key for key in home.runs if not self._is_alive(key)]
+                errand, home.moved = Errand(pull, home.moved + over, ledger.is_alone(pull)), []
                 home.runs.difference_update(over)
                 self._send(home, ticket, errand, limit)
 
@@ -112,8 +120,8 @@ class Homes:
                 home.waiting.clear()
             self._await(STEP_SECONDS * self._eager)
             for ticket, home in enumerate(self._homes, 1):
-                if keys := [*home.runs, *home.moved]:
-                    self._send(home, -ticket, Errand(None, keys), None)
+                if home.runs or home.moved:
+                    self._send(home, -ticket, Errand(None, ()), None)
             self._await(CLOSE_SECONDS)
 
     def _await(self, seconds: float) -> None:

@@ -19,7 +19,7 @@ from banditune.scheduling.choices import NormalBelief
 from banditune.scheduling.outlook import Outlook, Pace, Prospect
 from banditune.scheduling.proposals import blas
 from banditune.scheduling.records import Pull, Start
-from banditune.scheduling.steps import StepBudget, StepLedger
+from banditune.scheduling.steps import CHECK, RETRY, StepBudget, StepLedger
 
 # The rules, in order. Each is a method below, and its name is the reason that a step is given.
 RULES = ("start", "sweep", "open", "finish", "race", "settle")
@@ -40,7 +40,8 @@ WAIT = Stretch(-1, 0, "")
 class Pacer:
     """Takes every decision of a search over steps, with at most `max_paused` runs left waiting.
 
-    `slots` is how many steps the workers take at once.
+    `slots` is how many steps the workers take at once, and `processes` how many runs they can keep
+    apart.
     """
 
     pace = Pace()
@@ -53,6 +54,7 @@ class Pacer:
         starts: Sequence[Start],
         slots: int,
         max_paused: int,
+        processes: int = 1,
     ) -> None:
         self._ledger: StepLedger = budget.ledger
         regions, settings, n_steps = self._ledger.regions, budget.settings, self._ledger.n_folds
@@ -71,13 +73,31 @@ class Pacer:
         self._running: dict[int, Stretch] = {}
         # A repeatable search runs the same arms side by side on any number of workers.
         window = max(settings.least_window, max_paused // 2)
-        self._window = window if budget.repeatable else slots
+        self._most_running = window if budget.repeatable else slots
+        self._most_apart, self._is_cleared = 1 if budget.repeatable else processes, False
+        self._check = self._check_pausing()
+
+    @property
+    def _window(self) -> int:
+        """How many arms may be on a stretch at once."""
+        return self._most_apart if self._ledger.clash else self._most_running
 
     def next(self) -> Pull | None:
         """Return the next step, or None if that takes more results, or the search is over."""
         ledger = self._ledger
         if self.budget.seconds_left <= 0:
             return self.rescue()
+        if ledger.n_in_flight and (ledger.suspects or ledger.is_checking):
+            return None
+        if pull := self._retry() or next(self._check, None):
+            return pull
+        if ledger.clash and not self._is_cleared:
+            if ledger.n_in_flight:
+                return None
+            self._is_cleared = True
+            if np.count_nonzero(ledger.held.values) > 1:
+                # Each of them may have been disturbed.
+                ledger.held.values[:] = 0
         for arm, stretch in list(self._running.items()):
             if ledger.is_busy(arm):
                 continue
@@ -86,15 +106,58 @@ class Pacer:
             del self._running[arm]
         if len(self._running) >= self._window:
             return None
+        if (chosen := self._choose()) is None:
+            return None if self._running else self.rescue()
+        return self._step(chosen.arm, chosen.reason)
+
+    def _choose(self) -> Stretch | None:
+        """Send an arm on a stretch, by the first rule that applies."""
         self._is_updated = False
         # The matrices are tiny, and BLAS threads would only fight the workers for cores.
         with blas().limit(limits=1):
             chosen = next(filter(None, (getattr(self, f"_{name}")() for name in RULES)), None)
             self._evict(chosen and chosen.arm)
         if chosen is None or chosen is WAIT:
-            return None if self._running else self.rescue()
+            return None
         self._running[chosen.arm] = chosen
-        return self._step(chosen.arm, chosen.reason)
+        return chosen
+
+    def _check_pausing(self) -> Iterator[Pull]:
+        """Take a run's first two steps alone, and then again with another run's step in between.
+
+        That shows state which the runs share and no thread keeps apart, such as one global model.
+        """
+        ledger, held = self._ledger, self._ledger.held
+        is_needless = ledger.is_checked or ledger.clash or self.exhaustive or ledger.n_folds < 2
+        has_room = self._steps_left >= ledger.n_folds + 2 * self._outlook.looks[0] + 2
+        if is_needless or not has_room or self.budget.most_arms < 2:
+            return
+        ledger.is_checking = True
+        if first := self._choose():
+            yield self._step(first.arm, first.reason)
+            if held.values[first.arm] == 1 and not ledger.clash:
+                yield self._step(first.arm, first.reason)
+            if held.values[first.arm] == 2 and (other := self._choose()):
+                held.values[first.arm] = 0
+                yield replace(self._step(first.arm, ""), reason=CHECK)
+                yield self._step(other.arm, other.reason)
+                if held.values[first.arm] == 1:
+                    yield replace(self._step(first.arm, ""), reason=CHECK)
+        ledger.is_checking = False
+
+    def _retry(self) -> Pull | None:
+        """Take an arm that raised to the same step again, with every other run closed."""
+        ledger = self._ledger
+        for arm, (failed, _) in list(ledger.suspects.items()):
+            done = ledger.held.values[arm]
+            is_late = ledger.finished and self.budget.seconds_left <= 0
+            if done + self.budget.fits_left <= failed.fold or is_late:
+                ledger.blame(arm)
+                continue
+            self._running.clear()
+            ledger.held.values[:], ledger.held.values[arm] = 0, done
+            return replace(self._step(arm, ""), reason=RETRY)
+        return None
 
     def _start(self) -> Stretch | None:
         """Try the user's own settings first. The very first is run to its end, as a yardstick."""
@@ -228,7 +291,11 @@ class Pacer:
         paused = np.setdiff1d(
             np.flatnonzero(held), [*self._running, -1 if chosen is None else chosen]
         )
-        if len(paused) > self._max_paused and self._update():
+        if self._ledger.clash:
+            # With no arm chosen, the run that is alive may yet be the one to finish.
+            if chosen is not None and chosen >= 0:
+                held[paused] = 0
+        elif len(paused) > self._max_paused and self._update():
             worth = self._outlook.gains(paused) * held[paused]
             held[paused[np.argsort(-worth, kind="stable")[self._max_paused :]]] = 0
 
@@ -308,7 +375,11 @@ class Pacer:
     def rescue(self) -> Pull | None:
         """Return the next step towards a first finished arm, whatever time it takes."""
         ledger = self._ledger
-        if ledger.finished or ledger.n_in_flight:
+        if ledger.n_in_flight:
+            return None
+        if pull := self._retry():
+            return pull
+        if ledger.finished:
             return None
         if (arm := self.rescued) is not None:
             return self.finish(arm)
@@ -324,6 +395,9 @@ class Pacer:
 
     def finish(self, arm: int) -> Pull | None:
         """Return an arm's next step, outside the plan."""
+        held = self._ledger.held.values
+        if self._ledger.clash:
+            held[np.arange(len(held)) != arm] = 0
         return self._step(arm, "rescue")
 
     def stop_reason(self) -> str:

@@ -8,6 +8,7 @@ the arm can go on only by replaying its steps, which are paid for again.
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,14 @@ from banditune.space.dimensions import Floats, Point
 from banditune.space.region import Region
 
 LOST_TWICE = "The run was lost twice at this step, which probably kills its worker."
+# Values that a step may carry beside its score: it raised where other runs could be the cause, or
+# it left a child process running.
+FAILED_AMONG_OTHERS, HOLDS_PROGRAM = "failed_among_others", "holds_program"
+# The reasons of the steps that test whether runs disturb each other. Both show as replays.
+CHECK, RETRY = "check", "retry"
+# A step that follows another run's is disturbed if it is off by this many times what the step
+# before it was. Mere noise does that in under 1% of searches.
+DISTURBED = 100
 
 
 class Latest:
@@ -56,6 +65,12 @@ class StepLedger(Ledger):
         The seconds of its latest step.
     dropped : Column
         Whether a step was cut short by the deadline.
+    clash : str or None
+        Why runs cannot be paused, if that has been found. Each then runs alone.
+    suspects : dict
+        The failed step of each arm that is yet to be tried alone, with its outcome.
+    is_checked, is_checking : bool
+        Whether a run has been replayed around another's step, and whether that is under way.
     """
 
     def __init__(self, regions: Sequence[Region], n_steps: int) -> None:
@@ -64,6 +79,10 @@ class StepLedger(Ledger):
         self.belief: Any = Latest()
         self.paths: list[list[float]] = []
         self._losses: Counter[tuple[int, int]] = Counter()
+        self.clash: str | None = None
+        self.suspects: dict[int, tuple[Pull, Outcome]] = {}
+        self.is_checked = self.is_checking = False
+        self._noise, self._real_errors = 0.0, set[str]()
 
     def arm(self, branch: int, point: Point) -> int:
         if (arm := super().arm(branch, point)) == len(self.paths):
@@ -88,6 +107,42 @@ class StepLedger(Ledger):
         """Whether a step of the arm is in flight."""
         return bool(self.claimed.values[arm] > self.played.values[arm])
 
+    def is_alone(self, pull: Pull) -> bool:
+        """Whether no other run is alive during this step."""
+        return pull.reason == RETRY or self.clash is not None
+
+    def blame(self, arm: int) -> None:
+        """Fail a suspect that cannot be tried alone."""
+        pull, outcome = self.suspects.pop(arm)
+        self.n_fits -= pull.fold > 0
+        self.open(pull)
+        self.close(pull, replace(outcome, scores=(replace(outcome.scores[0], test={}),)), 0.0)
+
+    def _is_tainted(self, arm: int, pull: Pull, outcome: Outcome) -> bool:
+        """Learn from a step whether runs disturb each other. Return whether its score is void."""
+        score, path = outcome.scores[0], self.paths[arm]
+        if HOLDS_PROGRAM in score.test:
+            self.clash = "a paused run's child process would go on working"
+        if FAILED_AMONG_OTHERS in score.test and _origin(score) not in self._real_errors:
+            self.suspects[arm] = pull, outcome
+            # A run that could not even start has cost no step.
+            self.n_fits -= not pull.fold
+            return True
+        if arm in self.suspects and score.error is not None:
+            self._real_errors.add(_origin(score))
+            del self.suspects[arm]
+        elif arm in self.suspects and pull.fold >= self.suspects[arm][0].fold:
+            error = str(self.suspects.pop(arm)[1].scores[0].error).strip().splitlines()[-1]
+            self.clash = self.clash or f"an arm that works alone failed otherwise ({error})"
+        if pull.reason == CHECK and pull.fold < len(path):
+            gap, self.is_checked = abs(score.value - path[pull.fold]), pull.fold > 0
+            if not pull.fold:
+                self._noise = max(gap, float(np.finfo(np.float32).eps) * abs(score.value))
+            elif not gap <= DISTURBED * self._noise:
+                self.clash = "a run scored differently after another had taken a step"
+                return True
+        return False
+
     def close(self, pull: Pull, outcome: Outcome, elapsed: float) -> list[tuple[int, float]]:
         [arm], step = self.withdraw(pull), pull.fold
         path, score = self.paths[arm], next(iter(outcome.scores), None)
@@ -109,6 +164,10 @@ class StepLedger(Ledger):
         if step > len(path) or arm in self.finished:
             return []
         if score.rounds is None:
+            if outcome.scores and self._is_tainted(arm, pull, outcome):
+                return []
+            if pull.reason in (CHECK, RETRY):
+                pull = replace(pull, reason="replay")
             elapsed = max(elapsed, self.history[-1]["elapsed"] if self.history else 0.0)
             self._note(arm, pull, score, elapsed)
             path[step : step + 1] = [score.value] if score.error is None else []
@@ -132,6 +191,11 @@ class StepLedger(Ledger):
         if arm == best and len(path := self.paths[arm]) > 2:
             # A second difference leaves out the trend.
             self.belief.noise = float(np.median(abs(np.diff(path[len(path) // 2 - 1 :], 2))) / 2)
+
+
+def _origin(score: Score) -> str:
+    """Return where an exception was raised, which its repeats have in common."""
+    return str(score.error).rpartition("  File ")[2].partition("\n")[0]
 
 
 class StepBudget(Budget):

@@ -164,10 +164,13 @@ def _configured(branch: Branch) -> dict[str, Any]:
 
 
 def _ranked(earlier: Any) -> list[_Settings]:
-    """List the arms of a search, a result of `tune` or a study, best first, without failures."""
+    """List the arms of a search, a result of `tune` or a study, best first, without failures
+    and infeasible trials.
+    """
     if hasattr(earlier, "get_trials"):
         sign = 1 if earlier.directions[0].name == "MINIMIZE" else -1
         trials = [t for t in earlier.get_trials(deepcopy=False) if t.state.name == "COMPLETE"]
+        trials = list(filter(_is_feasible, trials))
         trials.sort(key=lambda trial: sign * trial.values[0])
         return [_from_trial(trial.params) for trial in trials]
     if hasattr(earlier, "best_params"):
@@ -184,6 +187,12 @@ def _ranked(earlier: Any) -> list[_Settings]:
     rows = np.flatnonzero(~np.isnan(results[rank.replace("rank", "mean", 1)])).tolist()
     rows.sort(key=lambda row: (row != getattr(earlier, "best_index_", None), results[rank][row]))
     return [(_family_of_row(earlier, row), results["params"][row]) for row in rows]
+
+
+def _is_feasible(trial: Any) -> bool:
+    # Before Optuna 5, only a sampler's `constraints_func` could set constraints.
+    values = [*getattr(trial, "constraints", {}).values()] or trial.system_attrs.get("constraints")
+    return all(value <= 0 for value in values or ())
 
 
 def _family_of_row(search: Any, row: int) -> str | None:

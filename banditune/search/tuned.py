@@ -20,6 +20,7 @@ class TuneResult(Reports):
     best_params : dict
     best_score : float
         The winner's score, from a run to the end. As the best of many, it is optimistic.
+        If Ctrl-C came before any arm was finished, it is NaN and `best_params` is None.
     history : list of dict
         One row for each step that was run, as in a search's ``history_``, and with the arm's
         ``params``. ``fold`` is the repeat, or the number of epochs before this one.
@@ -31,8 +32,8 @@ class TuneResult(Reports):
     def __init__(self, source: Source) -> None:
         self._source, sign = source, -1 if source.minimize else 1
         params, means = source.columns["params"], source.columns[f"mean_test_{SINGLE}"]
-        self.best_params = dict(params[source.winner])
-        self.best_score = sign * float(means[source.winner])
+        self.best_params: Any = None if source.winner is None else dict(params[source.winner])
+        self.best_score = np.nan if source.winner is None else sign * float(means[source.winner])
         self.history = [users_row(row, params[row["arm"]], sign) for row in source.history]
         self.steps_run, self.stop_reason = source.n_fits, source.stop_reason
 

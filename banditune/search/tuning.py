@@ -37,6 +37,8 @@ from banditune.search.session import (
 from banditune.search.tuned import StepTable, TuneResult, users_row
 from banditune.space.families import read_bare_space
 from banditune.support.messages import suggest
+from banditune.support.warning import warn
+from banditune.workers import overlaps_in_process
 from banditune.workers.backends import BackendWorkers, InlineWorkers
 
 SIGNS = {"maximize": 1, "minimize": -1}
@@ -79,8 +81,8 @@ def tune(
         From names to lists, SciPy frozen distributions or Optuna distributions.
     direction : {"maximize", "minimize"}, default="maximize"
     n_steps : int, default=None
-        The most epochs of one arm. Its score is the last that it yields. Every generator that is
-        not run to its end is closed.
+        The most epochs of one arm. Its score is the last that it yields. The code after the loop
+        runs for each arm that gets there, and every other generator is closed.
     n_repeats : int, default=None
         The number of seeds or instances, counted from 0. An arm's score is its mean over all.
     n_iter : int, default=None
@@ -101,6 +103,11 @@ callback, verbose
     Returns
     -------
     TuneResult
+
+    Raises
+    ------
+    KeyboardInterrupt
+        On Ctrl-C. Its attribute ``result`` holds the result so far.
 
     Examples
     --------
@@ -149,7 +156,12 @@ callback, verbose
     with session as loop, ExitStack() as stack:
         listen(loop, callback and _translating(callback, loop, job))
         show_progress(stack, loop, branches, verbose, job.sign)
-        reason = loop.run().replace("max_fits", "max_steps")
+        try:
+            reason = loop.run().replace("max_fits", "max_steps")
+        except KeyboardInterrupt as interrupt:
+            loop.salvage()
+            interrupt.result = _result(job, loop, "interrupted", time_budget)  # type: ignore[attr-defined]
+            raise
     return _result(job, loop, reason, time_budget)
 
 
@@ -197,6 +209,7 @@ def _open_runs(job: Generator, options: Options, began: float, max_paused: int) 
     with ExitStack() as stack:
         seed, journal = open_journal(stack, job, options, None, [])
         began -= journal.elapsed if journal else 0.0
+        job.seed, job.swaps = seed, not overlaps_in_process(options.n_jobs)
         hired = hire(job, options)
         workers = Homes(hired, ledger, eager=not isinstance(hired, InlineWorkers))
         stack.enter_context(closing(workers))
@@ -207,7 +220,8 @@ def _open_runs(job: Generator, options: Options, began: float, max_paused: int) 
             )
         caps = caps_of(options)
         budget = StepBudget(ledger, lambda: monotonic() - began, hired.size, Settings(), **caps)
-        pacer = Pacer(budget, options.policy, seed, starts, workers.size, max_paused)
+        processes = hired.size if job.swaps else 1
+        pacer = Pacer(budget, options.policy, seed, starts, workers.size, max_paused, processes)
         loop = Loop(pacer, workers, fit_timeout=options.fit_timeout, strict=job.strict)
         if journal is not None:
             loop.take_up(allowed(journal.records, regions))
@@ -234,9 +248,20 @@ def _result(job: Function, loop: Loop, reason: str, time_budget: float | None) -
         table: Any = StepTable(ledger, job.branches)
     else:
         table = Table(ledger, job.branches, np.nan)
-    require_winner(table, reason)
-    warn_of_failures(table)
-    warn_of_budget([], reason, time_budget, loop.overrun)
+    if reason != "interrupted":
+        raised = (error for _, error in table.errors() if error.startswith("Traceback"))
+        if job.strict and (error := next(raised, None)):
+            # The budget ended before the arm could be tried alone, where it would have raised.
+            raise RuntimeError(f"The objective raised:\n{error}")
+        require_winner(table, reason)
+        warn_of_failures(table)
+        warn_of_budget([], reason, time_budget, loop.overrun)
+        if clash := getattr(ledger, "clash", None):
+            warn(
+                f"Each process trained one run at a time, since {clash}. The scores are right, but "
+                "pausing runs would save steps. To allow it, have each run create all that it uses "
+                "inside the objective."
+            )
     columns = table.cv_results([SINGLE], SINGLE, train_scores=False, rounds=False)
     means, ranks = columns[f"mean_test_{SINGLE}"], columns[f"rank_test_{SINGLE}"]
     source = Source(
@@ -247,7 +272,7 @@ def _result(job: Function, loop: Loop, reason: str, time_budget: float | None) -
         reason,
         n_folds=table.width if is_stepped else ledger.n_folds,
         n_fits=ledger.n_fits,
-        winner=int(ranks.argmin()),
+        winner=int(ranks.argmin()) if table.finished.any() else None,
         minimize=job.sign < 0,
         timed=time_budget is not None,
         fold="step" if is_stepped else "repeat",

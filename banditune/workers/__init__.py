@@ -1,5 +1,8 @@
 """Runs fits in this process, in worker processes, on threads or on a cluster."""
 
+import os
+import socket
+
 import joblib
 from joblib.parallel import (
     LokyBackend,
@@ -15,7 +18,7 @@ from banditune.workers.processes import ProcessWorkers
 from banditune.workers.protocol import Lost, Workers
 from banditune.workers.sole import SoleWorker
 
-__all__ = ["Lost", "Workers", "open_workers"]
+__all__ = ["Lost", "Workers", "open_workers", "overlaps_in_process"]
 
 
 def open_workers(
@@ -42,7 +45,7 @@ def open_workers(
     kind = type(backend)
     # Inside a joblib worker these two are joblib's default, and not the user's choice.
     nested = kind in (ThreadingBackend, SequentialBackend) and bool(backend.nesting_level)
-    setting = Setting.here(backend)
+    setting = Setting.here(*backend.get_nested_backend())
 
     if kind in (LokyBackend, MultiprocessingBackend) or (nested and killable):
         if size == 1:
@@ -62,3 +65,13 @@ def open_workers(
     if size == 1:
         return InlineWorkers(job)
     return BackendWorkers(job, setting, size, backend)
+
+
+def overlaps_in_process(n_jobs: int | None) -> bool:
+    """Whether the workers that `open_workers` gives may run several tasks in one process."""
+    backend, _ = get_active_backend()
+    if type(backend).__name__ == "DaskDistributedBackend":
+        processes = backend.client.run(lambda: (socket.gethostname(), os.getpid()))
+        return sum(backend.client.nthreads().values()) > len(set(processes.values()))
+    n_jobs = joblib.Parallel(n_jobs=n_jobs).n_jobs
+    return type(backend) is ThreadingBackend and backend.effective_n_jobs(n_jobs) > 1

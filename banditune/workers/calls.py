@@ -30,11 +30,10 @@ class Setting:
     nested_jobs: int | None
 
     @classmethod
-    def here(cls, backend: joblib.ParallelBackendBase) -> Self:
-        """Read the current thread's setting."""
+    def here(cls, backend: joblib.ParallelBackendBase, n_jobs: int | None) -> Self:
+        """Read the current thread's setting, with the joblib back end that the fits are to use."""
         float_errors = {**np.geterr(), "call": np.geterrcall()}
-        nested = backend.get_nested_backend()
-        return cls(sklearn.get_config(), float_errors, list(warnings.filters), *nested)
+        return cls(sklearn.get_config(), float_errors, list(warnings.filters), backend, n_jobs)
 
     @contextmanager
     def in_thread(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ import cloudpickle
 import psutil
 
 from banditune.support.installed import is_installed
-from banditune.workers import parcel, replica
+from banditune.workers import files, parcel, replica
 from banditune.workers.calls import Raised, attempt
 
 UP = RELEASE = b""
@@ -56,8 +57,11 @@ def kill_tree(process: psutil.Process) -> None:
             os.killpg(process.pid, signal.SIGKILL)
 
 
-def serve(connection: Connection, lifeline: Connection) -> None:
-    """Run searches until the parent dies or leaves this process idle."""
+def serve(connection: Connection, lifeline: Connection, inherited: Iterable[Any] = ()) -> None:
+    """Run searches until the parent dies or leaves this process idle.
+
+    `inherited` are the files that a fork found open for writing.
+    """
     # Ctrl-C is the parent's to handle. Here it would pass for a failed fit.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # The flag has the parent end this process at exit. Here it would bar fits from having children.
@@ -76,7 +80,7 @@ def serve(connection: Connection, lifeline: Connection) -> None:
             path = surroundings.path
             _adopt(surroundings)
             with replica.undo:
-                _serve_search(connection)
+                _serve_search(connection, inherited)
             gc.collect()
     os._exit(0)
 
@@ -121,8 +125,10 @@ def _adopt(surroundings: Surroundings) -> None:
     importlib.invalidate_caches()
 
 
-def _serve_search(connection: Connection) -> None:
-    loaded = attempt(parcel.unpack, parcel.receive(connection))
+def _serve_search(connection: Connection, inherited: Iterable[Any]) -> None:
+    parts, writers = parcel.receive(connection)
+    replica.lend(writers)
+    loaded = attempt(parcel.unpack, parts)
     if isinstance(loaded, Raised):
         while connection.recv_bytes() != RELEASE:
             _reply(connection, loaded)
@@ -133,10 +139,8 @@ def _serve_search(connection: Connection) -> None:
             task = attempt(cloudpickle.loads, message)
             _reply(connection, Began(time.monotonic()))
             result = task if isinstance(task, Raised) else attempt(job, task)
-            # Output would be lost to a later kill. A missing or closed stream fails no fit.
-            for stream in (sys.stdout, sys.stderr):
-                with suppress(AttributeError, OSError, ValueError):
-                    stream.flush()
+            # Output would be lost to a later kill.
+            files.flush([sys.stdout, sys.stderr, *inherited, *writers])
             if isinstance(result, Raised) and isinstance(result.error, SystemExit):
                 os._exit(result.error.code if isinstance(result.error.code, int) else 1)
             _reply(connection, result)

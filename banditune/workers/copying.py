@@ -7,7 +7,6 @@ effects, and loses whatever the script has set in it. `replica` rebuilds such co
 import functools
 import io
 import marshal
-import os
 import random
 import threading
 from collections.abc import Iterable, Iterator
@@ -20,7 +19,7 @@ import cloudpickle
 from sklearn.utils import check_random_state
 
 from banditune.support.installed import is_own, mentioned, own_modules, patches
-from banditune.workers import replica
+from banditune.workers import files, replica
 from banditune.workers.parcel import Pickler
 
 MAIN = "__main__"
@@ -55,11 +54,15 @@ class _Call:
         return self._recipe
 
 
-def dump(content: Any, file: Any, **options: Any) -> None:
-    """Pickle a list that ends in `content`, and whose other items rebuild what it needs."""
+def dump(content: Any, file: Any, **options: Any) -> list[Any]:
+    """Pickle a list that ends in `content`, and whose other items rebuild what it needs.
+
+    Return the files that it holds open for writing, which the worker must be given.
+    """
     with _registry_lock, ExitStack() as stack:
         reach = _Reach(stack)
         _Copier(reach, file, **options).dump([*reach.steps(content), content])
+        return reach.writers
 
 
 class _Reach:
@@ -70,6 +73,7 @@ class _Reach:
         self.modules: set[str] = set()
         self.names: set[str] = set()
         self.patches: dict[tuple[int, str], _Call] = {}
+        self.writers: list[Any] = []
 
     @functools.cached_property
     def _copyable(self) -> dict[str, ModuleType]:
@@ -110,10 +114,10 @@ class _Reach:
         for name in self._copyable:
             if {name, name.rpartition(".")[2]} & self.names:
                 self.add(name)
-        files = [name for name, module in self._copyable.items() if "__file__" in vars(module)]
+        on_disk = [name for name, module in self._copyable.items() if "__file__" in vars(module)]
         copied = sorted((n for n in self._copyable if n in self.modules), key=MAIN.__eq__)
         places = {name: _place(self._copyable[name]) for name in copied}
-        yield _Call(replica.begin, places, set(files) - self.modules - {MAIN})
+        yield _Call(replica.begin, places, set(on_disk) - self.modules - {MAIN})
         for name in copied:
             whole = name != MAIN or self.names & REFLECTION
             for key, value in vars(self._copyable[name]).copy().items():
@@ -167,8 +171,10 @@ class _Copier(Pickler):
         if kind is CellType:
             # Filled afterwards, since a closure may hold its own function.
             return replica.new_cell, (), _contents(obj), None, None, replica.fill
-        if kind is io.TextIOWrapper and obj.mode in "wax" and os.path.isfile(str(obj.name)):
-            return open, (os.path.abspath(obj.name), "a", 1, obj.encoding)
+        if files.is_writer(obj):
+            if obj not in (writers := self._reach.writers):
+                writers.append(obj)
+            return replica.writer, (writers.index(obj),)
         # ``from random import random`` holds the global generator itself.
         if obj is check_random_state(None):
             return check_random_state, (None,)

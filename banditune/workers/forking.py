@@ -1,4 +1,7 @@
-"""Starts a worker as a fork of this process, which spares it a second or two of imports.
+"""Starts the one worker of a search as a fork, which spares it a second or two of imports.
+
+A fork shares its parent's open files and copies every library's state. That is faithful while the
+parent only waits, but wrong among several workers, which are therefore new interpreters.
 
 A fork copies the locks of other threads but not the threads, so a library that has any, as OpenMP
 does once it has run in parallel, would hang in the copy. So only a process without them is forked.
@@ -17,26 +20,32 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from banditune.support.installed import own_modules
+from banditune.workers import files
 
 # The allocator that PyArrow loads, with pandas. Its own fork handlers look after this thread.
 HARMLESS_THREAD = "jemalloc_bg_thd"
 
 
 def fork(target: Callable[..., None], args: tuple[Any, ...], caps: dict[str, str]) -> Any:
-    """Return a started process that calls `target`, or None if a fork would not be safe."""
-    if sys.platform != "linux" or threading.active_count() > 1:
+    """Return a started process that calls `target`, or None if a fork would not be safe.
+
+    After `args`, the target gets the inherited files that it may be writing to.
+    """
+    # Numba ends a fork that calls a parallel function, even if no thread has been started yet.
+    if sys.platform != "linux" or threading.active_count() > 1 or "numba" in sys.modules:
         return None
     if others := _count_other_threads():
         # OpenBLAS ends its threads before a fork, so these may all be gone by then.
         pools = ThreadpoolController().select(internal_api="openblas").info()
         if others > sum(pool["num_threads"] - 1 for pool in pools):
             return None
+    # Text that is waiting in a buffer would be written by both processes.
+    writers = files.open_writers()
+    files.flush(writers)
     process: BaseProcess = multiprocessing.get_context("fork").Process(
-        target=_begin, args=(target, args, caps), daemon=True
+        target=_begin, args=(target, (*args, writers), caps), daemon=True
     )
     # Python's warning about threads counts the harmless one too.
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -64,11 +73,8 @@ def _begin(target: Callable[..., None], args: tuple[Any, ...], caps: dict[str, s
     for number in signal.valid_signals():
         if callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_DFL)
-    np.random.seed()  # noqa: NPY002
+    files.unshare_readers()
     # The libraries read their variables when they were loaded, so they must be told.
     wanted = {"blas": caps["OPENBLAS_NUM_THREADS"], "openmp": caps["OMP_NUM_THREADS"]}
     threadpool_limits({api: int(cap) for api, cap in wanted.items() if cap.isdigit()})
-    # The user's modules may hold files and connections, which processes must not share. They are
-    # imported anew if needed, and the old ones are held here so that nothing of theirs is closed.
-    _held = [sys.modules.pop(name) for name in own_modules() if name != "__main__"]
     target(*args)

@@ -8,8 +8,6 @@ import io
 import mmap
 import os
 import pickle
-import socket
-import sys
 import tempfile
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -18,6 +16,8 @@ from typing import Any
 import cloudpickle
 import joblib
 import numpy as np
+
+from banditune.workers import files
 
 # Where the pickle and each of its out-of-band buffers start and stop in the file.
 Layout = list[tuple[int, int]]
@@ -50,15 +50,16 @@ class Pickler(cloudpickle.Pickler):
         return super().reducer_override(obj)
 
 
-def dump(content: Any, file: Any, **options: Any) -> None:
-    """Pickle a list that ends in `content`, with the modules that it needs named."""
+def dump(content: Any, file: Any, **options: Any) -> list[Any]:
+    """Pickle a list that ends in `content`, with the modules that it needs named. Share no file."""
     Pickler(file, **options).dump([content])
+    return []
 
 
 class Parcel:
-    """An object pickled once into a temporary file."""
+    """An object pickled once into a temporary file. `writers` are the files that it writes to."""
 
-    def __init__(self, content: Any, dump: Callable[..., None]) -> None:
+    def __init__(self, content: Any, dump: Callable[..., list[Any]]) -> None:
         probe = _Options()
         with joblib.Parallel(backend=probe):
             options = probe.options
@@ -70,7 +71,7 @@ class Parcel:
         self._file = tempfile.TemporaryFile(prefix="banditune-", dir=folder)  # noqa: SIM115
         try:
             stream = io.BytesIO()
-            dump(content, stream, protocol=5, buffer_callback=self._keep_in_band)
+            self.writers = dump(content, stream, protocol=5, buffer_callback=self._keep_in_band)
             self._write(stream.getbuffer())
         except OSError as error:
             self._file.raw.close()
@@ -102,53 +103,21 @@ class Parcel:
 
     def send(self, connection: Connection, pid: int) -> None:
         """Pass the parcel to the process that calls `receive` at the other end."""
-        connection.send(self._layout)
-        _send_file(connection, self._file.fileno(), pid)
+        connection.send((self._layout, [files.describe(writer) for writer in self.writers]))
+        for file in (self._file, *self.writers):
+            files.send(connection, file, pid)
 
     def close(self) -> None:
         self._file.close()
 
 
-# multiprocessing's `send_handle` will not do. On Windows its handle cannot be read, and on macOS it
-# waits for an answer, which a worker that is exiting never gives.
-if sys.platform == "win32":
-    import msvcrt
-    from multiprocessing.reduction import DupHandle
-
-    GENERIC_READ = 0x80000000
-
-    def _send_file(connection: Connection, descriptor: int, pid: int) -> None:
-        connection.send(DupHandle(msvcrt.get_osfhandle(descriptor), GENERIC_READ, pid))
-
-    def _receive_file(connection: Connection) -> int:
-        return msvcrt.open_osfhandle(connection.recv().detach(), os.O_RDONLY)
-
-else:
-
-    def _send_file(connection: Connection, descriptor: int, pid: int) -> None:
-        with _socket_of(connection) as channel:
-            socket.send_fds(channel, [b"f"], [descriptor])
-
-    def _receive_file(connection: Connection) -> int:
-        with _socket_of(connection) as channel:
-            descriptors = socket.recv_fds(channel, 1, 1)[1]
-        if not descriptors:
-            raise EOFError
-        return descriptors[0]
-
-    def _socket_of(connection: Connection) -> socket.socket:
-        channel = socket.socket(fileno=os.dup(connection.fileno()))
-        # A default timeout for sockets would otherwise leave the connection non-blocking.
-        channel.setblocking(True)
-        return channel
-
-
-def receive(connection: Connection) -> list[memoryview]:
-    """Map the parcel that was sent, and return its parts."""
-    layout: Layout = connection.recv()
-    with open(_receive_file(connection), "rb") as file:
+def receive(connection: Connection) -> tuple[list[memoryview], list[Any]]:
+    """Map the parcel that was sent, and return its parts and its `writers`."""
+    layout, openings = connection.recv()
+    with open(files.receive(connection), "rb") as file:
         whole = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
-    return [whole[start:stop] for start, stop in layout]
+    writers = [files.reopen(files.receive(connection), *opening) for opening in openings]
+    return [whole[start:stop] for start, stop in layout], writers
 
 
 def unpack(parts: list[memoryview]) -> Any:

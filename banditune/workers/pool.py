@@ -7,6 +7,7 @@ import sys
 import threading
 import weakref
 from contextlib import suppress
+from typing import Any
 
 import joblib
 import psutil
@@ -24,7 +25,7 @@ class Worker:
     Neither forks nor loky's processes import ``__main__``, which is why scripts need no guard.
     """
 
-    def __init__(self, caps: ThreadCaps) -> None:
+    def __init__(self, caps: ThreadCaps, *, may_fork: bool) -> None:
         self.caps = caps
         self.up = False
         self.connection, their_connection = multiprocessing.Pipe()
@@ -36,7 +37,7 @@ class Worker:
         with _lock, their_connection, their_lifeline:
             was_daemon, parent.daemon = parent.daemon, False
             try:
-                self.process = forking.fork(child.serve, args, caps)
+                self.process: Any = forking.fork(child.serve, args, caps) if may_fork else None
                 self.is_fork = self.process is not None
                 if not self.is_fork:
                     self.process = get_context("loky").Process(
@@ -79,7 +80,7 @@ def thread_caps(backend: joblib.ParallelBackendBase, size: int) -> ThreadCaps:
     return caps | {"LOKY_MAX_CPU_COUNT": str(chosen or share)}
 
 
-def hire(caps: ThreadCaps) -> Worker:
+def hire(caps: ThreadCaps, *, may_fork: bool) -> Worker:
     """Return a warm worker if there is one, and otherwise one that is starting."""
     with _lock:
         for worker in list(_idle):
@@ -89,7 +90,7 @@ def hire(caps: ThreadCaps) -> Worker:
             elif worker.caps == caps:
                 _idle.remove(worker)
                 return worker
-    return Worker(caps)
+    return Worker(caps, may_fork=may_fork)
 
 
 def rest(worker: Worker) -> None:
@@ -104,9 +105,9 @@ def rest(worker: Worker) -> None:
         _idle.append(worker)
 
 
-def keep_spare(caps: ThreadCaps) -> None:
+def keep_spare(caps: ThreadCaps, *, may_fork: bool) -> None:
     """See to it that the next `hire` finds a worker that has at least begun to start."""
-    rest(hire(caps))
+    rest(hire(caps, may_fork=may_fork))
 
 
 def _disown() -> None:

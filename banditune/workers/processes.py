@@ -12,7 +12,7 @@ from typing import Any
 import cloudpickle
 import joblib
 
-from banditune.workers import child, parcel, pool
+from banditune.workers import child, files, parcel, pool
 from banditune.workers.calls import Collector, Job, Setting
 from banditune.workers.protocol import Lost
 
@@ -57,7 +57,7 @@ class ProcessWorkers(Collector):
         setting: Setting,
         size: int,
         backend: joblib.ParallelBackendBase,
-        dump: Callable[..., None] = parcel.dump,
+        dump: Callable[..., list[Any]] = parcel.dump,
     ) -> None:
         super().__init__(size)
         self._caps = pool.thread_caps(backend, size)
@@ -100,7 +100,7 @@ class ProcessWorkers(Collector):
     def _staff(self) -> None:
         for slot in self._slots:
             if slot.worker is None:
-                slot.worker = pool.hire(self._caps)
+                slot.worker = pool.hire(self._caps, may_fork=len(self._slots) == 1)
                 self._send(slot)
 
     def _send(self, slot: _Slot) -> None:
@@ -108,6 +108,7 @@ class ProcessWorkers(Collector):
         if not (slot.order and slot.worker and slot.worker.up):
             return
         connection = slot.worker.connection
+        files.flush(self._parcel.writers)
         try:
             if not slot.has_job:
                 slot.has_job = True
@@ -129,7 +130,7 @@ class ProcessWorkers(Collector):
         if patrol := now - self._patrolled >= PATROL_SECONDS:
             self._patrolled = now
             if any(slot.order and slot.order.is_doomed(now) for slot in self._slots):
-                pool.keep_spare(self._caps)
+                pool.keep_spare(self._caps, may_fork=len(self._slots) == 1)
         for slot, worker in staffed:
             if worker.connection in ready:
                 self._read(slot, worker)

@@ -14,6 +14,8 @@ from banditune.support.installed import is_own
 undo = ExitStack()
 # What fits have asked for in vain. A fit may catch the exception, but cannot clear this.
 missed: list[str] = []
+# The caller's files that the job holds open for writing.
+_writers: list[Any] = []
 
 
 class NotCopied(BaseException):
@@ -71,6 +73,15 @@ def _restore(before: dict[str, ModuleType]) -> None:
         if name not in before and is_own(name) and file.endswith(".py"):
             del sys.modules[name]
     sys.modules.update(before)
+
+
+def lend(writers: list[Any]) -> None:
+    """Keep the caller's files for `writer` until the search ends."""
+    _writers[:] = map(undo.enter_context, writers)
+
+
+def writer(number: int) -> Any:
+    return _writers[number]
 
 
 def module(name: str) -> ModuleType:

@@ -1,14 +1,13 @@
 """One job with a time limit: a process that computes what the caller's own thread would."""
 
 import pickle
-import random
 import time
 from collections.abc import Collection
 from typing import Any
 
 import joblib
-import numpy as np
 
+from banditune.support.process_state import RandomState
 from banditune.support.warning import warn
 from banditune.workers import copying, replica
 from banditune.workers.backends import InlineWorkers
@@ -39,7 +38,7 @@ class SoleWorker:
     def submit(self, ticket: int, task: Any, limit: float | None = None) -> None:
         self._latest = ticket, task
         at_home = isinstance(self._workers, InlineWorkers)
-        self._workers.submit(ticket, task if at_home else (task, _random_state()), limit)
+        self._workers.submit(ticket, task if at_home else (task, RandomState()), limit)
 
     def collect(
         self, timeout: float | None = None, muted: Collection[int] = ()
@@ -79,26 +78,17 @@ class _AsInCaller:
 
     def __call__(self, order: tuple[Any, Any]) -> tuple[Any, Any]:
         task, state = order
-        _set_random_state(state)
+        state.restore()
         result = attempt(self._job, task)
         if replica.missed:
             raise replica.NotCopied(replica.missed[0])
         if isinstance(result, Raised) and isinstance(result.error, SystemExit):
             raise result.error
-        return result, _random_state()
+        return result, RandomState()
 
 
 def _adopt(result: Any, state: Any) -> Any:
-    _set_random_state(state)
+    state.restore()
     if isinstance(result, Raised):
         result.throw()
     return result
-
-
-def _random_state() -> tuple[Any, Any]:
-    return np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
-
-
-def _set_random_state(state: tuple[Any, Any]) -> None:
-    np.random.set_state(state[0])  # noqa: NPY002
-    random.setstate(state[1])
