@@ -1,6 +1,6 @@
 """The figures of docs/bandits.md: regret, the stopping rule, and speed beside river and MABWiser.
 
-python -m benchmarks.bandits [testbed] [lottery] [errors] [pulls] [speed] [batches]
+python -m benchmarks.bandits [testbed] [lottery] [errors] [servers] [pulls] [speed] [batches]
 """
 
 import subprocess
@@ -63,6 +63,26 @@ def experiment(arms, policy, max_pulls, seed, **options):
             if (winner := bandit.decided(**options)) is not None:
                 return winner, pulls
     return None, max_pulls
+
+
+def on_servers(policy, rates, seed, n_servers=8, n_visitors=250):
+    """Run two equal arms on copies of a bandit, which is told their logs after each day.
+
+    Both arms convert at the day's entry in `rates`. Return whether any day brought a decision, and
+    the share of each day's traffic that went to the second arm.
+    """
+    rng = np.random.default_rng(seed)
+    bandit, decided, shares = Bandit(2, policy, random_state=rng), False, []
+    for rate in rates:
+        text, shown = bandit.to_json(), []
+        for _ in range(n_servers):
+            copy = Bandit.from_json(text)
+            copy.reseed(rng)
+            shown += copy.ask_many(rng.poisson(n_visitors))
+        bandit.tell_many(shown, rng.random(len(shown)) < rate)
+        decided |= bandit.decided() is not None
+        shares.append(np.mean(shown))
+    return decided, np.array(shares)
 
 
 def fixed_size(arms):
@@ -151,16 +171,12 @@ def errors(n_runs=200):
     """No arm is better than another here, so every decision counts as an error."""
     policies = "uniform", "thompson", "epsilon_greedy"
     print_row("Equal arms", *policies)
-    for name, arms in {
-        "Two rates of 30%": [stats.bernoulli(0.3)] * 2,
-        "Five rates of 5%": [stats.bernoulli(0.05)] * 5,
-        "Normal, with noises of 1 and 10": [stats.norm(0, 1), stats.norm(0, 10)],
-        "Steady, and log-normal with σ = 2": [stats.norm(np.exp(2), 1), stats.lognorm(2)],
-        "Steady, and a prize in 2% of pulls": [stats.norm(1, 0.1), prize(0.02, 1)],
-        "Steady, and a prize in 0.5% of pulls": [stats.uniform(0.9, 0.2), prize(0.005, 1)],
-        "The same, with bounds": [stats.uniform(0.9, 0.2), prize(0.005, 1)],
+    for name, (arms, bounds) in {
+        "Two rates of 30%": ([stats.bernoulli(0.3)] * 2, None),
+        "Five rates of 5%": ([stats.bernoulli(0.05)] * 5, None),
+        "Steady, and widely spread": ([stats.uniform(9, 2), stats.uniform(0, 20)], (0, 20)),
+        "Steady, and a prize in 0.5%": ([stats.uniform(0.9, 0.2), prize(0.005, 1)], (0, 200)),
     }.items():
-        bounds = (0, 200) if "bounds" in name else None
         runs = [
             [experiment(arms, p, 1000, s, bounds=bounds)[0] for s in range(n_runs)]
             for p in policies
@@ -168,21 +184,41 @@ def errors(n_runs=200):
         print_row(name, *(f"{1 - winners.count(None) / n_runs:.1%}" for winners in runs))
 
 
+def servers(n_runs=40, n_days=14):
+    """Every decision is an error here too. The rate is 4%, or is drawn each day from 2% to 6%."""
+    print_row("Policy", "Steady rate", "Daily rate", "Daily rate, one server", "Busier arm's share")
+    daily = np.random.default_rng(0).uniform(0.02, 0.06, (n_runs, n_days))
+    for policy in NAMES:
+        cells = []
+        for rates, n_servers in (np.full_like(daily, 0.04), 8), (daily, 8), (daily, 1):
+            runs = [
+                on_servers(policy, days, seed, n_servers, 1000 // n_servers)
+                for seed, days in enumerate(rates)
+            ]
+            decided, shares = map(np.array, zip(*runs, strict=True))
+            cells.append(f"{decided.mean():.1%}")
+            if n_servers > 1:
+                busier = np.maximum(shares, 1 - shares).mean()
+        print_row(policy, *cells, f"{busier:.0%}")
+
+
 def pulls(n_runs=40, limit=20):
     """Each policy comes with its tolerance, as a share of the gap between the arms."""
     policies = ("uniform", 0), ("epsilon_greedy", 0), ("thompson", 0), ("thompson", 0.5)
     print_row("Arms", "Fixed size", *(f"{name}, {share}" for name, share in policies), "Wrong")
-    for name, arms in {
-        "Rates of 20% and 40%": [stats.bernoulli(0.2), stats.bernoulli(0.4)],
-        "Rates of 5% and 10%": [stats.bernoulli(0.05), stats.bernoulli(0.1)],
-        "Normal, 0.2 σ apart": [stats.norm(0), stats.norm(0.2)],
-        "Normal, 1 σ apart": [stats.norm(0), stats.norm(1)],
+    normal = [stats.truncnorm(-4, 4, mean) for mean in (0, 0.2, 1)]
+    for name, (arms, bounds) in {
+        "Rates of 20% and 40%": ([stats.bernoulli(0.2), stats.bernoulli(0.4)], None),
+        "Rates of 5% and 10%": ([stats.bernoulli(0.05), stats.bernoulli(0.1)], None),
+        "Normal, 0.2 σ apart": ([normal[0], normal[1]], (-5, 5)),
+        "Normal, 1 σ apart": ([normal[0], normal[2]], (-5, 5)),
     }.items():
         size, cells, wrong = fixed_size(arms), [], 0
         most = max(limit * size, 5000)
         for policy, share in policies:
             tolerance = share * (arms[1].mean() - arms[0].mean())
-            runs = [experiment(arms, policy, most, s, tolerance=tolerance) for s in range(n_runs)]
+            options = {"tolerance": tolerance, "bounds": bounds}
+            runs = [experiment(arms, policy, most, seed, **options) for seed in range(n_runs)]
             winners, used = zip(*runs, strict=True)
             wrong += winners.count(0)
             median = np.median(used)
@@ -236,6 +272,7 @@ def batches(n_rows=1_000_000):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (testbed, lottery, errors, pulls, speed, batches)}
+    makers = testbed, lottery, errors, servers, pulls, speed, batches
+    tables = {table.__name__: table for table in makers}
     for wanted in sys.argv[1:] or tables:
         tables[wanted]()

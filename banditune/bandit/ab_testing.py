@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from banditune.beliefs.protocol import Floats
+from banditune.bandit.strata import Strata
+
+# Shares of traffic count as unequal if equal ones would differ so much less often than this.
+UNEQUAL_SHARES_CHANCE = 1e-4
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class ABTest:
         Of the two-sided test that the means are equal.
     test : {"welch", "chi-square"}
         Welch's t-test, or for 0/1 rewards chi-square with Yates's correction.
+    counts : (int, int)
+        The number of rewards of a and of b that were compared.
     """
 
     difference: float
@@ -29,15 +34,31 @@ class ABTest:
     statistic: float
     p_value: float
     test: str
+    counts: tuple[int, int] = (0, 0)
 
 
-def compare_arms(n: Floats, mean: Floats, scatter: Floats, binary: bool) -> ABTest:
-    """Test the first of two arms against the second; each has two or more rewards.
+def compare_arms(strata: Strata, pair: list[int], binary: bool) -> ABTest:
+    """Test the first of two arms against the second, on the pulls for which both were eligible.
 
-    `scatter` is the root of the sum of squares, and `binary` whether each reward told was 0 or 1.
+    `binary` says whether each reward told was 0 or 1.
     """
     from scipy import stats
 
+    summaries, counts = strata.side_by_side(pair)
+    n, mean, scatter = np.transpose(summaries)
+    if n.min() < 2:
+        raise ValueError(
+            "An A/B test needs at least two rewards of each arm from pulls for which both were "
+            f"eligible, and these arms have {n[1]:.0f} and {n[0]:.0f}. Run them side by side. "
+            "After a change in the eligible arms, rewards count only once no ask is outstanding, "
+            "so tell or fail every ask that is pending."
+        )
+    if stats.chi2_contingency(counts)[1] < UNEQUAL_SHARES_CHANCE:
+        raise ValueError(
+            "The two arms had different shares of the asked, the unasked and the logged pulls, so "
+            "they did not run side by side, and a drift would pass for a difference. Test each "
+            "part of the data in a Bandit of its own."
+        )
     sd, wins = scatter / (n - 1) ** 0.5, mean * n
     # Logged successes may be fractions too.
     binary = binary and np.allclose(wins, wins.round(), rtol=1e-12, atol=1e-6)
@@ -54,4 +75,4 @@ def compare_arms(n: Floats, mean: Floats, scatter: Floats, binary: bool) -> ABTe
             difference / unit, sd[0] / unit, n[0], 0, sd[1] / unit, n[1], equal_var=False
         )
     test = "chi-square" if binary else "welch"
-    return ABTest(difference, error, float(statistic), float(p_value), test)
+    return ABTest(difference, error, float(statistic), float(p_value), test, (int(n[1]), int(n[0])))

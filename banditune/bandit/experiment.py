@@ -11,16 +11,17 @@ from numpy.typing import ArrayLike, NDArray
 from banditune.bandit import inputs, saving
 from banditune.bandit.ab_testing import ABTest, compare_arms
 from banditune.bandit.odds import chances_of_best, expected_losses
-from banditune.bandit.stopping import StoppingRule
+from banditune.bandit.stopping import StoppingRule, reward_bounds
+from banditune.bandit.strata import Strata, Stratum
 from banditune.beliefs import Linear, MovingAverage
-from banditune.beliefs.batches import Batch
+from banditune.beliefs.batches import Batch, summary
 from banditune.beliefs.checks import Seed, as_generator, check_count, check_number, finite_array
 from banditune.beliefs.labels import in_order, labelled
 from banditune.beliefs.learner import Learner
 from banditune.beliefs.protocol import Floats
 from banditune.beliefs.record import RecordChance
 from banditune.beliefs.subset import Subset
-from banditune.policies import Policy, as_policy
+from banditune.policies import Policy, Uniform, as_policy
 from banditune.policies.pairing import belief_for, checked_choice
 from banditune.support.messages import suggest
 
@@ -75,6 +76,8 @@ class Bandit:
     # By position, the arms that each was last chosen from. It is kept for a policy that learns,
     # once `among` has been used.
     _chosen_from: Mapping[int, list[int]] = MappingProxyType({})
+    # Under "uniform", the arms of the current block, and the pulls that each had when it began.
+    _block: dict[int, int]
 
     def __init__(
         self,
@@ -108,6 +111,12 @@ class Bandit:
         self._failures, self._streaks = np.zeros((2, len(self.arms)), dtype=int)
         self._retired, self._fractional = np.zeros((2, len(self.arms)), dtype=bool)
         self._offered: NDArray[np.intp] = np.arange(len(self.arms))
+        self._start_records()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_strata" not in state:
+            self._start_records()
 
     def __repr__(self) -> str:
         return f"<Bandit: {len(self.arms)} arms, {self.policy!r}, {self.belief.n_rewards} rewards>"
@@ -130,10 +139,14 @@ class Bandit:
         if context is not None or self.belief.contextual:
             self.belief, self._context_shape, self._features = self._belief_in(context)
         belief = self.belief
-        if len(offered) == len(self.arms):
+        if isinstance(self.policy, Uniform):
+            index = offered.item(checked_choice(self.policy, self._in_block(offered), self._rng))
+        elif len(offered) == len(self.arms):
             index = checked_choice(self.policy, belief, self._rng)
         else:
             index = offered.item(checked_choice(self.policy, Subset(belief, offered), self._rng))
+        if self._ignores_rewards:
+            self._strata.note_ask(frozenset(offered.tolist()), bool(belief.pending.any()))
         belief.reserve(index)
         if (among is not None or self._chosen_from) and hasattr(self.policy, "learn"):
             self._chosen_from = {**self._chosen_from, index: offered.tolist()}
@@ -191,6 +204,8 @@ class Bandit:
         if self._streaks[index]:
             self._streaks[index] = 0
             self._update_offered()
+        if self._ignores_rewards:
+            self._record({index: (1, reward, 0.0)}, asked=asked > 0)
         if hasattr(self.policy, "learn") and not self._retired[index]:
             # A reward speaks for or against an arm only beside those that could have been chosen.
             rivals = self._offered
@@ -232,14 +247,21 @@ class Bandit:
         batch = Batch(index, numbers, table)
         belief.check_many(batch)
         self.belief, self._context_shape, self._features = belief, shape, features
+        answers: Stratum = {}
+        unasked: Stratum = {}
         for at, rows in batch.rows_of.items():
             asked = min(len(rows), belief.pending.item(at))
+            for stratum, part in (answers, rows[:asked]), (unasked, rows[asked:]):
+                if self._ignores_rewards and len(part):
+                    stratum[at] = summary(numbers[part])
             belief.reserve(at, -asked)
             self._has_unasked |= asked < len(rows)
             self._streaks[at] = 0
         belief.update_many(batch)
         self._fractional[index[(numbers != 0) & (numbers != 1)]] = True
         self._update_offered()
+        self._record(answers, asked=True)
+        self._record(unasked, asked=False)
 
     def fail(self, arm: Hashable, *, cost: float | None = None) -> None:
         """Record a pull that gave no reward. To hold it against the arm, tell a low one instead."""
@@ -363,8 +385,9 @@ class Bandit:
         tolerance : float, default=0
             A shortfall in mean reward that does not matter. With 0, equal arms are never decided.
         bounds : (float, float), optional
-            The lowest and highest reward that is possible, if rewards are not 0 or 1. By default
-            they lie some way beyond the rewards seen, which a rare and huge prize can exceed.
+            The lowest and highest reward that is possible, fixed in advance. Required unless no
+            reward but 0 and 1 can ever occur, or the belief takes only rewards from 0 to 1. If
+            rewards have no limit, cap them before telling them.
         """
         if self.objective == "max" or self.belief.contextual:
             raise ValueError(
@@ -376,7 +399,14 @@ class Bandit:
                 "MovingAverage is for rewards that drift, where no arm stays the best. Read "
                 "probability_best(), or use the default belief if the means do not change."
             )
-        rule = StoppingRule(self.belief, self.arms, not self._fractional.any(), tolerance, bounds)
+        check_number("tolerance", tolerance, at_least=0)
+        check_number("alpha", alpha, above=0)
+        if alpha >= 1:
+            raise ValueError(f"alpha is a chance of error and must be below 1, got {alpha!r}.")
+        bounds = reward_bounds(self.belief, self.arms, not self._fractional.any(), bounds)
+        if bounds is None:
+            return None
+        rule = StoppingRule(self.belief, self.arms, tolerance, bounds)
         winner = rule.winner(self._offered, len(self.arms) - self._n_added, alpha)
         return None if winner is None else self.arms[winner]
 
@@ -396,9 +426,11 @@ class Bandit:
     def reseed(self, random_state: Seed = None) -> None:
         """Start a new stream of random numbers, so that copies of one bandit draw differently.
 
-        By default the seed comes from the operating system.
+        By default the seed comes from the operating system. Under "uniform" a new block starts
+        too, or every copy would finish the old one with the same arms.
         """
         self._rng = as_generator(random_state)
+        self._block = {}
 
     def ab_test(self, a: Hashable, b: Hashable, *, randomized: bool = False) -> ABTest:
         """Test whether two arms differ: Welch's t-test, or chi-square if all rewards are 0 or 1.
@@ -407,15 +439,21 @@ class Bandit:
         the p-value is wrong. Fix the number of pulls in advance, for the same reason. Logged
         results in the belief count as pulls that were not asked for.
 
+        Only the pulls for which both arms were eligible are compared. That leaves out those from
+        before one was added or after it was retired, and those where `among` lacked one.
+
         Parameters
         ----------
         a, b : arms
             The difference reported is b minus a.
         randomized : bool, default=False
-            Vouch that the pulls this bandit did not ask for were assigned at random too.
+            Vouch that the pulls this bandit did not ask for were assigned at random too, in fixed
+            shares, among the arms that were active when their rewards were told.
         """
         pair = [self._position(b), self._position(a)]
-        if not getattr(self.policy, "exhaustive", False):
+        if pair[0] == pair[1]:
+            raise ValueError(f"An A/B test needs two different arms, got {a!r} twice.")
+        if not self._ignores_rewards:
             raise ValueError(
                 f"{self.policy!r} gathers data adaptively, which invalidates a p-value. "
                 "Use policy='uniform' for an A/B test, or compare the arms' posteriors."
@@ -425,13 +463,54 @@ class Bandit:
                 "Some pulls were not asked of this bandit, and may have been gathered adaptively. "
                 "If they were assigned at random, pass randomized=True."
             )
-        n, mean, scatter = (column[pair] for column in self.belief.sample(self.arms))
-        if pair[0] == pair[1] or n.min() < 2:
-            raise ValueError(
-                "An A/B test needs two different arms with at least two rewards each; got "
-                f"{a!r} with {n[1]:.0f} and {b!r} with {n[0]:.0f}."
-            )
-        return compare_arms(n, mean, scatter, not self._fractional[pair].any())
+        return compare_arms(self._strata, pair, not self._fractional[pair].any())
+
+    @property
+    def _ignores_rewards(self) -> bool:
+        return getattr(self.policy, "exhaustive", False)
+
+    def _start_records(self) -> None:
+        """Set up `_block` and `_strata` from the belief, in a new bandit or one saved without them.
+
+        Earlier rewards count as side by side for the arms that were there from the start, unless
+        they dropped out and fell behind, or lack the logged results that others have.
+        """
+        count, active = self.belief.count, self._offered.tolist()
+        self._block = dict.fromkeys(active, min(count[active].tolist(), default=0))
+        n, mean, scatter = self.belief.sample(self.arms)
+        together = count >= count.max() - 1
+        together[active] = True
+        together[len(self.arms) - self._n_added :] = False
+        if (logged := n > self.belief.seen).any():
+            together &= logged
+        eligible = frozenset(np.flatnonzero(together).tolist())
+        self._strata = Strata(eligible)
+        if self._ignores_rewards:
+            rewards = {i: (int(n[i]), mean.item(i), scatter.item(i)) for i in eligible if n[i]}
+            self._strata.add("logged", eligible, rewards)
+
+    def _in_block(self, offered: NDArray[np.intp]) -> Subset:
+        """Return a view of the `offered` arms that counts only the pulls of the current block.
+
+        A block gives each arm one pull. It is dropped if the eligible arms change, or if pulls made
+        elsewhere upset it: to even those out would give one arm all the traffic for a while.
+        """
+        view, arms = Subset(self.belief, offered), offered.tolist()
+        if list(self._block) == arms:
+            pulls = view.count - list(self._block.values())
+            if pulls.max() - pulls.min() <= 1:
+                view.count = pulls
+                return view
+        self._block = dict(zip(arms, view.count.tolist(), strict=True))
+        view.count = np.zeros_like(view.count)
+        return view
+
+    def _record(self, rewards: Stratum, asked: bool) -> None:
+        """Keep rewards for `ab_test`, with the arms that were eligible for their pulls."""
+        if asked:
+            self._strata.add("asked", self._strata.in_flight, rewards)
+        else:
+            self._strata.add("unasked", frozenset(self._offered.tolist()), rewards)
 
     def _position(self, arm: Hashable) -> int:
         try:

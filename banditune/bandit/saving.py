@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from banditune import beliefs, policies
+from banditune.bandit.strata import SOURCES, Strata
 from banditune.beliefs.checks import check_count
 from banditune.beliefs.record import RecordChance
 
 if TYPE_CHECKING:
     from banditune.bandit.experiment import Bandit
 
-FORMAT, VERSION = "banditune.Bandit", 1
+FORMAT, VERSION = "banditune.Bandit", 2
 
 # The attributes that hold state. They are saved without their leading underscore.
 TALLIES = ("_costs", "_failures", "_streaks", "_retired", "_fractional")
@@ -75,6 +76,8 @@ def dump(bandit: "Bandit") -> str:
         "belief": _described(belief, belief.arm_settings(bandit.arms), _learned(belief, shape)),
         "state": _state(bandit, BANDIT),
         "chosen_from": sorted(bandit._chosen_from.items()),
+        "block": list(bandit._block.items()),
+        "strata": _saved_strata(bandit._strata),
         "random": _as_text(generator.state),
     }
     return json.dumps(saved, allow_nan=False)
@@ -93,14 +96,14 @@ def load(kind: type[AnyBandit], text: str | bytes) -> AnyBandit:
         raise ValueError(f"The text is not valid JSON, or is cut short: {error}") from None
     if not isinstance(saved, dict) or saved.get("format") != FORMAT:
         raise ValueError("This JSON is not a saved bandit. Pass the text that to_json returned.")
-    if (version := saved.get("version")) != VERSION:
+    if (version := saved.get("version")) not in range(1, VERSION + 1):
         raise ValueError(
             f"This bandit was saved in format version {version!r}, and this banditune reads "
-            f"version {VERSION}. To open a newer one, upgrade banditune."
+            f"versions 1 to {VERSION}. To open a newer one, upgrade banditune."
         )
     try:
         return _restored(kind, saved)
-    except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, ArithmeticError, TypeError, ValueError) as error:
         cause = f"{error} is missing." if isinstance(error, KeyError) else error
         raise ValueError(f"The saved bandit is damaged: {cause} Use an earlier copy.") from None
 
@@ -129,8 +132,7 @@ def _restored(kind: type[AnyBandit], saved: dict[str, Any]) -> AnyBandit:
     _fill(bandit.belief, _learned(belief, bandit._context_shape), saved["belief"]["state"])
     check_count("The number of first arms", len(bandit.arms) - bandit._n_added)
     bandit._chosen_from = {
-        arm: _read("chosen_from", rivals, np.zeros(0, int)).tolist()
-        for arm, rivals in saved["chosen_from"]
+        arm: _integers("chosen_from", rivals) for arm, rivals in saved["chosen_from"]
     }
     if any(arm not in rivals for arm, rivals in bandit._chosen_from.items()):
         raise ValueError("chosen_from lists an arm that was not eligible.")
@@ -138,7 +140,39 @@ def _restored(kind: type[AnyBandit], saved: dict[str, Any]) -> AnyBandit:
     if (learner.seen.sum(), learner.count.sum()) != (learner.n_rewards, learner.step):
         raise ValueError("The arms' counts do not add up to the totals.")
     bandit._update_offered()
+    if saved["version"] == 1:
+        bandit._start_records()
+    else:
+        bandit._block = dict(_integers("block", entry) for entry in saved["block"])
+        bandit._strata = _read_strata(saved["strata"])
     return bandit
+
+
+def _saved_strata(strata: Strata) -> dict[str, Any]:
+    saved: dict[str, Any] = {"in_flight": sorted(strata.in_flight)}
+    for source, groups in strata.by_source.items():
+        saved[source] = [
+            [sorted(eligible), [[arm, *summary] for arm, summary in sorted(stratum.items())]]
+            for eligible, stratum in groups.items()
+        ]
+    return saved
+
+
+def _read_strata(saved: dict[str, Any]) -> Strata:
+    strata = Strata(frozenset(_integers("in_flight", saved["in_flight"])))
+    for source in SOURCES:
+        for eligible, rows in saved[source]:
+            stratum = {}
+            for row in rows:
+                arm, n = _integers("strata", row[:2])
+                mean, scatter = _read("strata", row[2:], np.zeros(2)).tolist()
+                stratum[arm] = n, mean, scatter
+            strata.add(source, frozenset(_integers("strata", eligible)), stratum)
+    return strata
+
+
+def _integers(key: str, value: Any) -> Any:
+    return _read(key, value, np.zeros(0, int)).tolist()
 
 
 def _learned(belief: Any, context_shape: tuple[int, ...] | None) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from banditune.bandit.inputs import MAX_REWARD
-from banditune.beliefs.checks import check_number, finite_array
+from banditune.beliefs.checks import finite_array
 from banditune.beliefs.learner import Learner
 
 # The stakes, from 1e-6 to 0.95. Any weights are valid; these favour gaps that take from tens to
@@ -31,54 +31,61 @@ WEIGHTS = 1 / (1 + ((_LOGITS + 2) / 3) ** 2)
 WEIGHTS /= WEIGHTS.sum()
 # The share of α that is held back for arms added later.
 LATE_SHARE = 0.2
-# Unknown bounds are put ``MARGIN · range² / (sd · n)`` beyond the range seen, for an arm with n
-# rewards: one that is steadier than the range may be between rare prizes. Even far from the others,
-# a noisy arm then needs about 30 rewards.
-MARGIN = 20
-# The most that range / sd counts for. An arm whose rewards are all equal then needs about 170, in
-# which a prize of one pull in 50 would most likely have shown.
-MAX_STEADINESS = 200
-# The range seen is taken to reach at least this many standard deviations from each arm's mean.
-MIN_DEVIATIONS = 3
+# An arm of only ones beside one of only zeros may be a sure payment beside a lottery. They pass for
+# 0/1 rewards after this many each, in which a prize of one pull in 30 would most likely have shown.
+MIN_CONSTANT_REWARDS = 100
+HOW_TO_BOUND = (
+    "Pass bounds=(low, high), the lowest and highest reward that is possible, not just those seen. "
+    "If there is no limit, fix a cap in advance, tell min(reward, cap) from the first pull on, and "
+    "pass bounds=(low, cap); the decision is then about the capped rewards."
+)
+
+
+def reward_bounds(
+    belief: Learner, arms: Sequence[Hashable], binary: bool, bounds: Any
+) -> tuple[float, float] | None:
+    """Return the bounds of the rewards, or None if it is too soon to take them for 0 and 1.
+
+    `binary` says whether every reward told was 0 or 1.
+    """
+    n, mean, scatter = belief.sample(arms)
+    n, mean = n[n > 0], mean[n > 0]
+    if bounds is not None:
+        return _checked_bounds(bounds, [*mean, *(belief.reward_range if belief.n_rewards else [])])
+    if belief.bounds:
+        return belief.bounds
+    if not binary:
+        raise ValueError(
+            "decided needs bounds for rewards other than 0 and 1: a rare large reward that no pull "
+            f"has shown yet could overturn any decision. {HOW_TO_BOUND}"
+        )
+    # Both values must have shown, since revenue too is all zeros until the first sale.
+    if scatter.any() or (len(set(mean)) > 1 and n.min() >= MIN_CONSTANT_REWARDS):
+        return 0, 1
+    return None
 
 
 class StoppingRule:
-    """Compares the arms of a belief. `binary` says whether every reward told was 0 or 1."""
+    """Compares the arms of a belief whose rewards lie within `bounds`."""
 
     def __init__(
-        self, belief: Learner, arms: Sequence[Hashable], binary: bool, tolerance: float, bounds: Any
+        self,
+        belief: Learner,
+        arms: Sequence[Hashable],
+        tolerance: float,
+        bounds: tuple[float, float],
     ) -> None:
-        check_number("tolerance", tolerance, at_least=0)
         # No two means differ by more, and a larger number would overflow.
-        self._tolerance = tolerance = min(float(tolerance), 2 * MAX_REWARD)
-        self._n, self._mean, scatter = n, mean, _ = belief.sample(arms)
-        self._sd = sd = scatter / np.sqrt(np.maximum(n, 1))
-        low, high = belief.reward_range
-        self._margin = np.zeros(len(n))
-        if bounds is not None:
-            told = [*mean[n > 0], *([low, high] if belief.n_rewards else [])]
-            low, high = _checked_bounds(bounds, told)
-        elif belief.bounds or (binary and scatter.any()):
-            low, high = belief.bounds or (0, 1)
-        else:
-            low = (mean - MIN_DEVIATIONS * sd).min(where=n > 0, initial=low)
-            high = (mean + MIN_DEVIATIONS * sd).max(where=n > 0, initial=high)
-            # While all rewards are equal, only their size and the tolerance hint at a range.
-            width = max(high - low or abs(low) or 1, tolerance)
-            # An arm of only ones beside one of only zeros most likely has no other rewards.
-            most = 2 * MIN_DEVIATIONS if binary and high > low else MAX_STEADINESS
-            steadiness = 1 / np.maximum(sd / width, 1 / most)
-            self._margin = MARGIN * steadiness / np.maximum(n, 1) * width
-        self._low, self._high = low, high
+        self._tolerance = min(float(tolerance), 2 * MAX_REWARD)
+        self._n, self._mean, scatter = belief.sample(arms)
+        self._sd = scatter / np.sqrt(np.maximum(self._n, 1))
+        self._bounds = bounds
 
     def winner(self, active: NDArray[np.intp], n_first: int, alpha: float) -> int | None:
         """Return the position of an active arm that beats all the others, if there is one.
 
         The first `n_first` arms were there from the start.
         """
-        check_number("alpha", alpha, above=0)
-        if alpha >= 1:
-            raise ValueError(f"alpha is a chance of error and must be below 1, got {alpha!r}.")
         if len(active) > 1 and not self._n[active].all():
             return None
         ranked = active[(-self._mean[active]).argsort(kind="stable")].tolist()
@@ -93,8 +100,7 @@ class StoppingRule:
     def _beats(self, arm: int, rival: int, alpha: float, n_first: int) -> bool:
         """Whether the capital reaches the pair's level for all means that favour the rival."""
         level = -math.log(alpha) - math.log(_share(max(arm, rival), n_first))
-        low = self._low - self._margin[arm]
-        high = self._high + self._margin[rival]
+        low, high = self._bounds
         # Means that favour the rival lie at most this far from their two bounds, together.
         room = high - low - self._tolerance
         if room <= 0:
@@ -144,13 +150,13 @@ def _share(later: int, n_first: int) -> float:
     return LATE_SHARE * n_first / (later * (later + 1)) / later
 
 
-def _checked_bounds(bounds: Any, told: list[float]) -> list[float]:
+def _checked_bounds(bounds: Any, told: list[float]) -> tuple[float, float]:
     ends = finite_array("bounds", bounds)
     if ends.shape != (2,) or ends[0] >= ends[1]:
         raise ValueError(f"bounds must be the lowest and the highest reward, got {bounds!r}.")
     if told and not ends[0] <= min(told) <= max(told) <= ends[1]:
         raise ValueError(
             f"bounds must hold every reward, but are {bounds!r}, and the rewards reach from "
-            f"{min(told):g} to {max(told):g}."
+            f"{min(told):g} to {max(told):g}. {HOW_TO_BOUND}"
         )
-    return ends.tolist()
+    return ends.item(0), ends.item(1)

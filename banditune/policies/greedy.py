@@ -23,6 +23,9 @@ MIN_SURVIVORS = 2
 class Uniform:
     """The A/B test: pull every arm equally often, in random order, whatever the rewards.
 
+    A `Bandit` asks in blocks of one pull for each eligible arm. An arm that has fallen behind, such
+    as a new one, gets its equal share from then on and does not catch up.
+
     Examples
     --------
     >>> from banditune import Bandit

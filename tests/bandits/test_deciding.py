@@ -69,7 +69,7 @@ def test_looking_works_or_is_refused_and_changes_nothing(name, n_steps):
         with pytest.raises(ValueError, match=r"no one mean|drift"):
             bandit.decided()
     else:
-        assert bandit.decided() is None
+        assert bandit.decided(bounds=(0, 1)) is None
     assert play(bandit, name, range(5)) == play(twin, name, range(5))
 
 
@@ -112,21 +112,25 @@ def test_all_pairs_together_spend_at_most_alpha(n_first):
 @pytest.mark.parametrize(
     "arms",
     [
-        [stats.norm(0, 0.01), stats.norm(0, 10)],
-        [stats.norm(np.exp(2), 1), stats.lognorm(2)],
-        [stats.norm(1, 0.1), prize(0.02, 1)],
+        [stats.uniform(24.9, 0.2), stats.uniform(0, 50)],
+        [stats.uniform(0, 2), stats.beta(0.1, 4.9, scale=50)],
+        [stats.uniform(0.9, 0.2), prize(0.02, 1)],
     ],
     ids=["unequal noise", "skewed", "rare prize"],
 )
 def test_equal_arms_are_seldom_decided(arms, policy):
-    winners = [experiment(arms, policy, 200, seed, alpha=0.2)[0] for seed in range(20)]
+    winners = [
+        experiment(arms, policy, 200, seed, alpha=0.2, bounds=(0, 50))[0] for seed in range(20)
+    ]
     assert winners.count(None) >= 16
 
 
 @pytest.mark.parametrize("policy", ["uniform", "epsilon_greedy"])
-@pytest.mark.parametrize("arm", [stats.bernoulli, lambda mean: stats.norm(mean, 0.3)])
-def test_a_clear_gap_is_decided(arm, policy):
-    assert experiment([arm(0.2), arm(0.5), arm(0.1)], policy, 6000, 0)[0] == 1
+@pytest.mark.parametrize(
+    ("arm", "bounds"), [(stats.bernoulli, None), (stats.uniform, (0, 2))], ids=["0/1", "bounded"]
+)
+def test_a_clear_gap_is_decided(arm, bounds, policy):
+    assert experiment([arm(0.2), arm(0.5), arm(0.1)], policy, 6000, 0, bounds=bounds)[0] == 1
 
 
 def test_tolerance_settles_equal_arms():
@@ -153,11 +157,35 @@ def test_no_scale_or_offset_changes_a_decision():
         bandit, found = Bandit(2), []
         for rows in np.split(offset + unit * rewards, 40):
             bandit.tell_many([0, 1] * 10, rows.ravel())
-            found.append(bandit.decided(tolerance=0.1 * unit))
+            bounds = offset - 5 * unit, offset + 5 * unit
+            found.append(bandit.decided(tolerance=0.1 * unit, bounds=bounds))
         return found
 
     assert decisions(1, 0) == decisions(1e-290, 0) == decisions(1e290, 0) == decisions(1, -1e9)
     assert set(decisions(1, 0)) == {None, 1}
+
+
+@pytest.mark.parametrize("belief", [None, Gaussian()])
+@pytest.mark.parametrize("reward", [25, 0.5, -1])
+def test_one_reward_that_is_not_0_or_1_makes_bounds_necessary(belief, reward):
+    bandit = Bandit(3, belief=belief)
+    bandit.tell_many([0, 1, 2] * 400, [1, 0, 0, 0, 0, 0] * 200)
+    assert bandit.decided() == 0
+    bandit.tell(2, reward)
+    bandit.retire(2)
+    for copy in bandit, Bandit.from_json(bandit.to_json()):
+        with pytest.raises(ValueError, match=r"bounds=\(low, high\).* min\(reward, cap\)"):
+            copy.decided()
+    assert bandit.decided(bounds=(-1, 25)) == 0
+
+
+@pytest.mark.parametrize("reward", [0, 1])
+def test_rewards_that_are_all_equal_are_not_taken_for_0_or_1(reward):
+    bandit = Bandit(2)
+    bandit.tell_many([0, 1] * 2000, [reward] * 4000)
+    assert bandit.decided(tolerance=2) is None
+    assert bandit.decided(tolerance=0.1, bounds=(0, 1000)) is None
+    assert bandit.decided(tolerance=0.1, bounds=(0, 1)) == 0
 
 
 def test_bounds_keep_a_prize_in_mind_that_no_pull_has_shown():
@@ -175,7 +203,7 @@ def test_bounds_keep_a_prize_in_mind_that_no_pull_has_shown():
         ({"alpha": 5}, "below 1"),
         ({"tolerance": -1}, "tolerance must be .* at least 0"),
         ({"bounds": (1, 0)}, "lowest and the highest"),
-        ({"bounds": (0, 2)}, "from 3 to 3"),
+        ({"bounds": (0, 2)}, "from 3 to 3.* cap"),
     ],
 )
 def test_bad_options_are_refused(options, message):

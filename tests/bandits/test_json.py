@@ -76,7 +76,7 @@ def test_what_json_cannot_hold_is_refused_when_saving(bandit, message):
         (lambda text: b"\x80\x04", "not valid JSON"),
         (lambda text: "[]", "not a saved bandit"),
         (json.loads, "takes the text"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.* upgrade"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "version 3.* upgrade"),
         (lambda text: text.replace('"seen": [0, 0]', '"seen": [0, 5]'), "do not add up"),
         (lambda text: text.replace('"pending": [0, 0]', '"pending": [0, -1]'), "pending"),
         (lambda text: text.replace('"low": 0.0', '"low": NaN'), "low"),
@@ -88,7 +88,9 @@ def test_other_text_is_refused(edit, message):
         Bandit.from_json(edit(Bandit(2).to_json()))
 
 
-@pytest.mark.parametrize(("name", "policy"), [("Linear", "ucb"), ("max", "softmax")])
+@pytest.mark.parametrize(
+    ("name", "policy"), [("Linear", "ucb"), ("max", "softmax"), ("default", "uniform")]
+)
 def test_any_entry_that_is_lost_or_garbled_is_noticed(name, policy):
     bandit = make(name, policy)
     play(bandit, name, range(9))
@@ -96,6 +98,7 @@ def test_any_entry_that_is_lost_or_garbled_is_noticed(name, policy):
     for part in (
         saved,
         saved["random"],
+        saved["strata"],
         *(saved[key] for key in ("state", "policy", "belief")),
         saved["belief"]["state"],
         saved["policy"]["settings"],

@@ -17,7 +17,7 @@ from banditune import Bandit, beliefs
 from banditune.policies import NAMES
 
 PATH = Path(__file__).with_name("bandits_0.1.0.pickle.xz")
-JSON_PATH = Path(__file__).with_name("bandits_format_1.json")
+JSON_PATHS = [Path(__file__).with_name(f"bandits_format_{version}.json") for version in (1, 2)]
 RATES = {"a": 0.3, "b": 0.4, "c": 0.6, "d": 0.5}
 
 
@@ -53,7 +53,7 @@ def go_on(bandit):
     if bandit.objective == "mean" and not contextual:
         numbers += [bandit.posterior(arm).std() for arm in RATES]
         if getattr(bandit.policy, "exhaustive", False) and not hasattr(bandit.belief, "trials"):
-            numbers.append(bandit.ab_test("a", "b").p_value)
+            numbers.append(bandit.ab_test("a", "b", randomized=True).p_value)
     return asked, [*map(float, numbers), *bandit.pending.values(), *bandit.costs.values()]
 
 
@@ -87,7 +87,7 @@ def write():
 def write_json():
     """Save a bandit for each belief and each policy, some with an added arm or a narrowed ask."""
     stored = pickle.loads(lzma.decompress(PATH.read_bytes()))
-    names = [f"default, {policy}" for policy in NAMES] + ["max, softmax"]
+    names = [f"default, {policy}" for policy in NAMES] + ["max, softmax", "Gaussian, uniform"]
     names += [name for name in stored if name.endswith("thompson")]
     lines = []
     for number, name in enumerate(dict.fromkeys(names)):
@@ -98,8 +98,12 @@ def write_json():
         if name.startswith("default,"):
             bandit.ask(among=["a", "b"])
             bandit.belief.rare_rewards = True
+        if name == "Gaussian, uniform":
+            bandit.ask(among=["a", "c"])
+            bandit.tell_many(list("aabbcc"), [0, 1, 1, 0.5, 1, 0])
+            bandit.ask()
         lines.append(json.dumps([name, json.loads(bandit.to_json()), *go_on(bandit)]))
-    JSON_PATH.write_text("[\n" + ",\n".join(lines) + "\n]\n")
+    JSON_PATHS[-1].write_text("[\n" + ",\n".join(lines) + "\n]\n")
 
 
 if __name__ == "__main__":

@@ -3,11 +3,16 @@ import lzma
 import pickle
 
 import pytest
-from bandit_samples import JSON_PATH, PATH, contexts, go_on
+from bandit_samples import JSON_PATHS, PATH, contexts, go_on
 
 from banditune import Bandit
 
 SAMPLES = pickle.loads(lzma.decompress(PATH.read_bytes()))
+JSON_SAMPLES = {
+    f"{path.stem}, {name}": sample
+    for path in JSON_PATHS
+    for name, *sample in json.loads(path.read_text())
+}
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -17,9 +22,9 @@ def test_a_stored_bandit_goes_on_as_it_did(name):
     assert go_on(pickle.loads(saved_again)) == (asked, pytest.approx(numbers))
 
 
-@pytest.mark.parametrize("sample", json.loads(JSON_PATH.read_text()), ids=lambda sample: sample[0])
-def test_a_bandit_stored_as_json_goes_on_as_it_did(sample):
-    _, saved, asked, numbers = sample
+@pytest.mark.parametrize("name", JSON_SAMPLES)
+def test_a_bandit_stored_as_json_goes_on_as_it_did(name):
+    saved, asked, numbers = JSON_SAMPLES[name]
     assert go_on(Bandit.from_json(json.dumps(saved))) == (asked, pytest.approx(numbers))
 
 
@@ -42,8 +47,25 @@ def test_a_pickled_bandit_takes_new_arms_and_batches(name):
     if not name.startswith(("max", "Regressor")):
         assert bandit.probability_best()["e"] > 0.99
     if table is None and not name.startswith(("max", "Moving")):
-        assert bandit.decided() == "e"
+        assert bandit.decided(bounds=(0, 1)) == "e"
     assert bandit.counts["e"] == 600
+
+
+def test_arms_that_came_or_went_before_format_2_are_compared_from_then_on():
+    bandit = pickle.loads(SAMPLES["default, uniform"][0])
+    bandit.tell_many(list("abc") * 10, [0, 1] * 15)
+    bandit.add_arm("e")
+    bandit.tell_many(["e"] * 4, [0, 1] * 2)
+    saved = json.loads(bandit.to_json()) | {"version": 1}
+    del saved["block"], saved["strata"]
+    bandit = Bandit.from_json(json.dumps(saved))
+    for arm in "de":
+        with pytest.raises(ValueError, match="side by side"):
+            bandit.ab_test("a", arm, randomized=True)
+    for arm, n in bandit.pending.items():
+        bandit.tell_many([arm] * n, [0] * n)
+    bandit.tell_many(bandit.ask_many(20), [0, 1] * 10)
+    assert bandit.ab_test("a", "e", randomized=True).counts == (5, 5)
 
 
 def test_a_stored_linear_bandit_knows_its_mean_context():
