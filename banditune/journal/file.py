@@ -5,15 +5,17 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from itertools import chain, count
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
 from banditune.journal.arrays import ArrayFile
+from banditune.journal.keys import Outline
 from banditune.journal.lines import from_record, to_line, to_record
 from banditune.journal.reach import Stamp
+from banditune.objectives.cv.keeping import kept_by
 from banditune.scheduling.records import Record
 from banditune.support.warning import warn
 
@@ -33,17 +35,25 @@ class Journal:
         What the file held, in the order saved.
     stamps : list of Stamp
         The states of the user's code under which it has been used.
+    release : str or None
+        A hash of banditune's source when it was last used.
+    lost : list of Record
+        The records of which a kept array is damaged or gone.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._arrays = ArrayFile(path.with_suffix(".kept"))
-        self.records: list[Record] = []
         self.stamps: list[Stamp] = []
+        self.release: str | None = None
+        # Each record, with whether its arrays are whole. One saved again takes its earlier place.
+        self._saved: dict[Any, tuple[Record, bool]] = {}
         self._seed: int | None = None
         self._damaged: list[int] = []
         self._synced = time.monotonic()
         self._load(path.read_bytes() if path.exists() else b"")
+        self.records = [record for record, _ in self._saved.values()]
+        self.lost = [record for record, is_whole in self._saved.values() if not is_whole]
 
     def __enter__(self) -> Self:
         if self._damaged:
@@ -69,12 +79,13 @@ class Journal:
         with _explaining(self.path):
             self._write(to_line(from_record(record, self._arrays)))
 
-    def begin(self, seed: int, stamp: Stamp | None) -> int:
+    def begin(self, seed: int, stamp: Stamp | None, release: str, outline: Outline) -> int:
         """Note the start of a run, and return the seed of the first."""
-        if self._seed is None or (stamp and stamp not in self.stamps):
-            self._seed = int(seed) if self._seed is None else self._seed
+        self._seed = int(seed) if self._seed is None else self._seed
+        if release != self.release or (stamp and stamp not in self.stamps):
+            content = {"seed": self._seed, "release": release, **outline._asdict()}
             with _explaining(self.path):
-                self._write(to_line({"seed": self._seed, **(stamp._asdict() if stamp else {})}))
+                self._write(to_line(content | (stamp._asdict() if stamp else {})))
         return self._seed
 
     def _load(self, data: bytes) -> None:
@@ -98,11 +109,14 @@ class Journal:
 
     def _read_line(self, content: dict[str, Any]) -> None:
         if "seed" in content:
-            self._seed = int(content["seed"])
+            self._seed, self.release = int(content["seed"]), content.get("release")
             if "settings" in content:
                 self.stamps.append(Stamp(content["settings"], content["source"]))
         else:
-            self.records.append(to_record(content, self._arrays))
+            record = to_record(content, self._arrays)
+            pairs = zip(record.outcome.scores, content["scores"], strict=True)
+            is_whole = all(len(kept_by(s)) == len(line.get("kept", ())) for s, line in pairs)
+            self._saved[record.ticket, record.pull, record.elapsed] = record, is_whole
 
     def _check_header(self, header: dict[str, Any] | None) -> None:
         if not header or header.get("format") != FORMAT:
@@ -133,12 +147,14 @@ class Journal:
 
 
 @contextmanager
-def claim(folder: str | os.PathLike[str], key: str) -> Iterator[tuple[list[Journal], Journal]]:
+def claim(folder: Path, keys: list[str]) -> Iterator[tuple[list[Journal], Journal]]:
     """Lock a key, and yield its journals, oldest first, with the one that would come next.
 
-    A key has several if code was edited in a way that the key does not show.
+    It is the first of `keys` that has a journal, or else the first. A key has several if code was
+    edited in a way that the key does not show.
     """
-    first = Path(folder).expanduser() / f"{key}.jsonl"
+    key = next((key for key in keys if any(folder.glob(f"{key}*.jsonl"))), keys[0])
+    first = folder / f"{key}.jsonl"
     with ExitStack() as stack:
         with _explaining(first):
             made = [path for path in first.parents if not path.exists()]
@@ -151,6 +167,15 @@ def claim(folder: str | os.PathLike[str], key: str) -> Iterator[tuple[list[Journ
             names = chain([first], (first.with_stem(f"{key}-{n}") for n in count(2)))
             new = Journal(next(path for path in names if path not in paths))
         yield journals, new
+
+
+def read_outlines(folder: Path) -> Iterator[tuple[Path, Outline | None]]:
+    """Yield each journal in a folder that has a fit, with its outline if it began with one."""
+    for path in sorted(folder.glob("*.jsonl")):
+        with suppress(OSError, ValueError), open(path, "rb") as file:
+            header, start, _ = (_parse(line) or {} for line in islice(file, 3))
+            if header.get("format") == FORMAT:
+                yield path, Outline(start["names"], start["parts"]) if "parts" in start else None
 
 
 def _sync_folder(folder: Path) -> None:

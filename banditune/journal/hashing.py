@@ -29,7 +29,7 @@ def fingerprint(*objects: Any) -> str:
     An estimator that is an argument, in a list or in a space counts as its clone, since that is
     what gets fitted. Elsewhere, as in a scorer or a dict of fit parameters, its fit counts too.
     """
-    return Hasher().key(*objects)
+    return Hasher().digest([_unfitted(obj) for obj in objects]).hex()[:HEX_DIGITS]
 
 
 def _unfitted(obj: Any) -> Any:
@@ -52,9 +52,9 @@ class Hasher:
         """Every object hashed so far, plain values, sequences and arrays aside."""
         return [obj for obj, _ in self._known.values()]
 
-    def key(self, *objects: Any) -> str:
-        """Return the objects' `fingerprint`."""
-        return self.digest([_unfitted(obj) for obj in objects]).hex()[:HEX_DIGITS]
+    def digests(self, *objects: Any) -> list[bytes]:
+        """Return the hash of each object, as it counts in a `fingerprint`."""
+        return [self.digest(_unfitted(obj)) for obj in objects]
 
     def digest(self, obj: Any) -> bytes:
         """Return the hash of one object as it is."""
@@ -73,11 +73,20 @@ class Hasher:
         else:
             tag, parts = "object", list(map(self.digest, _describe(obj)))
         del self._depths[id(obj)]
-        digest = hashlib.sha256(b"".join([f"<{tag}>".encode(), *parts])).digest()
+        digest = _join(tag, parts)
         # A container may be a temporary that holds a copy of a whole column.
         if kind not in (list, tuple, np.ndarray):
             self._known[id(obj)] = obj, digest
         return digest
+
+
+def key_of(digests: list[bytes]) -> str:
+    """Return the `fingerprint` of the objects that have these hashes, if not all are plain."""
+    return _join("list", digests).hex()[:HEX_DIGITS]
+
+
+def _join(tag: str, parts: list[bytes]) -> bytes:
+    return hashlib.sha256(b"".join([f"<{tag}>".encode(), *parts])).digest()
 
 
 def _describe(obj: Any) -> tuple[Any, ...]:

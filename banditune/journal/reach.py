@@ -30,10 +30,12 @@ class Stamp(NamedTuple):
 
 def may_change(hasher: Hasher) -> bool:
     """Whether what was hashed holds code for which no version in the key vouches."""
-    return any(
-        _is_own_code(obj) or (isinstance(obj, type) and _is_our_estimator(obj))
-        for obj in _with_patches(hasher.met)
-    )
+    return holds_own_code(hasher) or any(map(_is_our_estimator, hasher.met))
+
+
+def holds_own_code(hasher: Hasher) -> bool:
+    """Whether what was hashed holds code of the user's."""
+    return any(map(_is_own_code, _with_patches(hasher.met)))
 
 
 def stamp(hasher: Hasher) -> Stamp:
@@ -67,8 +69,8 @@ def _with_patches(objects: list[Any]) -> list[Any]:
     return [*objects, *(value for obj in objects for _, _, value in patches(obj))]
 
 
-def _is_our_estimator(kind: type) -> bool:
-    return kind.__module__.startswith("banditune.") and hasattr(kind, "fit")
+def _is_our_estimator(obj: Any) -> bool:
+    return isinstance(obj, type) and obj.__module__.startswith("banditune.") and hasattr(obj, "fit")
 
 
 def _is_own_code(obj: Any) -> bool:

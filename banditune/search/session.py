@@ -124,6 +124,11 @@ def show_progress(
 
 def read_space(objective: Objective, options: Options) -> tuple[Sequence[Region], list[Start]]:
     """Return the objective's regions under the user's constraint, and the arms to try first."""
+    regions = _regions(objective, options)
+    return regions, find_starts(objective.branches, regions, options.start_from)
+
+
+def _regions(objective: Objective, options: Options) -> Sequence[Region]:
     regions = objective.regions()
     if (constraint := options.constraint) is not None:
         pairs = zip(objective.branches, regions, strict=True)
@@ -133,7 +138,7 @@ def read_space(objective: Objective, options: Options) -> tuple[Sequence[Region]
                 "No arm was found that passes the constraint. Loosen it, or narrow the space to "
                 "where it holds."
             )
-    return regions, find_starts(objective.branches, regions, options.start_from)
+    return regions
 
 
 def allowed(records: list[Record], regions: Sequence[Region]) -> list[Record]:
@@ -177,6 +182,7 @@ def open_journal(
         strict=options.error_score == "raise",
         fit_timeout=options.fit_timeout,
         time_budget=options.time_budget,
+        allowed=partial(allowed, regions=_regions(objective, options)),
         known=carried,
     )
     journal = stack.enter_context(opening)
