@@ -55,8 +55,9 @@ class Check:
         winner, *others = self._sample(arms)
         changed = self._changed_fit(winner, arms)
         # Unless its gap is vast, the winner may be an outlier, and a middling arm must bear it out.
-        if changed and (peer := middling_peer(arms)) and not self._changed_fit(winner, arms, VAST):
-            changed, others = None, [peer, *others]
+        peer = middling_peer(arms, changed.pull.fold) if changed else None
+        if peer and not self._changed_fit(winner, arms, VAST):
+            changed, others = None, [[peer], *others]
         for arm in others:
             changed = changed or self._changed_fit(arm, arms)
         if changed is None:

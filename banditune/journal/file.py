@@ -153,7 +153,8 @@ def claim(folder: Path, keys: list[str]) -> Iterator[tuple[list[Journal], Journa
     It is the first of `keys` that has a journal, or else the first. A key has several if code was
     edited in a way that the key does not show.
     """
-    key = next((key for key in keys if any(folder.glob(f"{key}*.jsonl"))), keys[0])
+    with _explaining(folder):
+        key = next((key for key in keys if any(folder.glob(f"{key}*.jsonl"))), keys[0])
     first = folder / f"{key}.jsonl"
     with ExitStack() as stack:
         with _explaining(first):

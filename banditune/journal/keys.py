@@ -4,10 +4,8 @@ from dataclasses import replace
 from types import CodeType
 from typing import Any, NamedTuple
 
-from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
 from sklearn.pipeline import Pipeline
 
-from banditune.automl.encoding import TableEncoder
 from banditune.journal.hashing import Hasher, fingerprint, key_of
 from banditune.objectives.functions import Function
 from banditune.objectives.protocol import Objective
@@ -16,8 +14,18 @@ from banditune.space.families import Branch, configure
 # `CODE` is the bytecode in all the other parts.
 CODE, DATA, FAMILIES, FUNCTION = "code", "data or splits", "estimators or spaces", "objective"
 # The names of the parts of an objective's `identity`, in order. Later parts go by the last name.
-SEARCH_PARTS = (DATA, "scoring", "fit parameters", FAMILIES, "options")
-FUNCTION_PARTS = ("options", FUNCTION, "space", "options")
+SEARCH_PARTS = (
+    DATA,
+    "scoring",
+    "fit parameters",
+    FAMILIES,
+    "return_train_score",
+    "early_stopping_rounds",
+    "scikit-learn configuration",
+    "weights or target",
+)
+FUNCTION_PARTS = ("kind", FUNCTION, "space", "direction", "n_repeats", "n_steps")
+FORESTS = ("RandomForestRegressor", "ExtraTreesRegressor")
 FOREST_FEATURES = "model__max_features"
 
 
@@ -54,11 +62,7 @@ def _as_in_first_release(branch: Branch) -> Branch:
     That changes no score where the space sets it.
     """
     model = branch.estimator
-    if (
-        isinstance(model, Pipeline)
-        and isinstance(model.named_steps.get("encode"), TableEncoder)
-        and isinstance(model.named_steps.get("model"), RandomForestRegressor | ExtraTreesRegressor)
-        and FOREST_FEATURES in branch.dimensions
-    ):
+    last = model.named_steps.get("model") if isinstance(model, Pipeline) else None
+    if type(last).__name__ in FORESTS and FOREST_FEATURES in branch.dimensions:
         return replace(branch, estimator=configure(model, {FOREST_FEATURES: 1.0}))
     return branch

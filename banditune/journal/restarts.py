@@ -38,8 +38,10 @@ def warn_of_other_key(folder: Path, outline: Outline) -> None:
         kin = [(changes, path) for changes, path in kin if DATA not in changes]
     if kin:
         changes, path = min(kin, key=lambda pair: len(pair[0]))
-        upgrade = "" if changes == [DATA] else ", which an upgrade of a library can also cause"
-        warn_of_restart(path, f"it differs in its {' and its '.join(changes)}{upgrade}")
+        why = f"it differs in its {' and its '.join(changes)}"
+        if {CODE, FAMILIES} & set(changes):
+            why += ", by an edit or by an upgrade of Python or a library"
+        warn_of_restart(path, why)
     elif not ours and (older := [path for path, other in others if other is None]):
         warn_of_restart(
             older[0],

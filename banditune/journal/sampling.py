@@ -78,17 +78,15 @@ def cheap_fits(arms: list[SavedArm], suspects: Collection[int]) -> list[Saved]:
     fits = [saved for saved in fits if saved.pull.rows is None] or fits
     most = 2 * min((saved.seconds for saved in fits), default=0) + CHEAP_SECONDS
 
-    def merit(saved: Saved) -> tuple[float, float]:
+    def distance(saved: Saved) -> float:
         if saved.pull.branch != winner.branch:
-            return math.inf, saved.score.value
-        return math.dist(saved.pull.point, winner.point), saved.score.value
+            return math.inf
+        return math.dist(saved.pull.point, winner.point)
 
-    return sorted((saved for saved in fits if saved.seconds <= most), key=merit, reverse=True)
+    return sorted((saved for saved in fits if saved.seconds <= most), key=distance, reverse=True)
 
 
-def middling_peer(arms: list[SavedArm]) -> SavedArm | None:
-    """Return the median of the other arms that have got as far as the winner, if there is one."""
-    winner, *others = arms
-    folds = {saved.pull.fold for saved in winner}
-    peers = [arm for arm in others if {saved.pull.fold for saved in arm} == folds]
-    return peers[len(peers) // 2] if peers else None
+def middling_peer(arms: list[SavedArm], fold: int) -> Saved | None:
+    """Return the median score of the other arms on a fold or at a step, if they have one."""
+    peers = [saved for arm in arms[1:] for saved in arm if saved.pull.fold == fold]
+    return sorted(peers, key=lambda saved: saved.score.value)[len(peers) // 2] if peers else None

@@ -1,4 +1,7 @@
-"""Journals that version 0.1.0 wrote resume whole. The samples are never written again."""
+"""Journals that version 0.1.0 wrote resume whole, under any versions of the libraries.
+
+The samples are never written again. `tests/stored/test_stored_journals.py` tests their names.
+"""
 
 import json
 import shutil

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cues import Cued, X, begun, grid_search, output_of, results, search, y
+from cues import FOLDS, Cued, X, begun, grid_search, output_of, results, search, y
 from scipy import stats
 from sklearn.datasets import load_diabetes
 from sklearn.linear_model import Ridge
@@ -27,8 +27,8 @@ from banditune.scheduling.records import Outcome, Pull, Record, Score
 from banditune.scheduling.settings import Settings
 from tests.programs import needs_posix, run_script
 
-# `Cued` is the user's own code, so each resumption checks one saved fit.
-CHECK = 1
+# `Cued` is the user's own code, so each resumption checks the winner's folds and one other fit.
+CHECK = FOLDS + 1
 FIXTURE = Path(__file__).with_name("version_1.jsonl")
 
 
@@ -76,12 +76,11 @@ print(grid_search({log!r}, journal="journal").fit(X, y).n_fits_)
 
     fitted = grid_search(log, journal=folder, callback=meanwhile).fit(X, y)
     (folder.parent / "released").touch()
-    # Another script is a change, after which one more fit is checked.
-    assert int(output_of(others[0])) == fitted.n_fits_ == len(begun(log)) - CHECK - 1
+    assert int(output_of(others[0])) == fitted.n_fits_ == len(begun(log)) - CHECK
 
 
 def test_a_search_stopped_by_its_callback_goes_on(folder, log):
-    grid_search(log, journal=folder, callback=stop_after(5)).fit(X, y)
+    grid_search(log, journal=folder, callback=stop_after(15)).fit(X, y)
     fitted = grid_search(log, journal=folder).fit(X, y)
     assert len(set(begun(log))) == len(begun(log)) - CHECK
     assert results(fitted) == results(grid_search().fit(X, y))
@@ -128,6 +127,7 @@ def test_a_failure_is_saved_and_not_repeated(folder, log):
     assert strict_lines(only_file(folder))[0] == {"format": "banditune-journal", "version": 1}
 
 
+@pytest.mark.filterwarnings("ignore:The search starts over")
 @pytest.mark.parametrize(
     ("changes", "data"),
     [

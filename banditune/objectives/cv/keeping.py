@@ -77,6 +77,9 @@ def half_gaps(folds: Folds, test: Rows, score: Callable[[Mask], float]) -> Float
 class KeepingValidation(CrossValidation):
     """The `Objective` of a search with ``keep_predictions=True``."""
 
+    def afresh(self) -> "KeepingValidation":
+        return KeepingValidation(self.problem, share=False, train_scores=self.train_scores)
+
     def _score(self, fitted: _Fitted, pull: Pull, fit_time: float) -> Score:
         if pull.rows:
             return super()._score(fitted, pull, fit_time)
