@@ -1,14 +1,13 @@
 """Runs saved fits again, to check their scores or to get their predictions back."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from banditune.objectives.functions import Generator
-from banditune.scheduling.homes import Errand
 from banditune.scheduling.records import Outcome, Pull, Score
 from banditune.workers.protocol import Lost, Workers
 
@@ -30,19 +29,24 @@ def rerunner(
 
     A generator's pull stands for all its steps up to that one.
     """
-    if isinstance(objective, Generator):
-        job, steps = partial(_train, objective), objective.n_steps
-    else:
-        job, steps = objective.afresh(), 1
-    with closing(hire(job)) as workers:
-        yield partial(_run, workers, fit_timeout * steps if fit_timeout else time_budget)
+    steps = objective.n_steps if isinstance(objective, Generator) else 1
+    limit = fit_timeout * steps if fit_timeout else time_budget
+    with closing(hire(partial(_rerun, objective.afresh()))) as workers:
+        yield partial(_run, workers, limit, Counter())
 
 
-def _run(workers: Workers, limit: float | None, pulls: Sequence[Pull]) -> Iterator[Outcome | None]:
+def _rerun(objective: Any, task: tuple[Pull, int]) -> Any:
+    return objective.train(*task) if isinstance(objective, Generator) else objective(task[0])
+
+
+def _run(
+    workers: Workers, limit: float | None, attempts: Counter[Pull], pulls: Sequence[Pull]
+) -> Iterator[Outcome | None]:
     for start in range(0, len(pulls), workers.size):
         tickets = range(start, min(start + workers.size, len(pulls)))
         for ticket in tickets:
-            workers.submit(ticket, pulls[ticket], limit)
+            workers.submit(ticket, (pulls[ticket], attempts[pulls[ticket]]), limit)
+            attempts[pulls[ticket]] += 1
         results: dict[int, Any] = {}
         while len(results) < len(tickets):
             if not (ended := workers.collect(limit and limit + START_SECONDS)):
@@ -57,21 +61,3 @@ def _run(workers: Workers, limit: float | None, pulls: Sequence[Pull]) -> Iterat
                 yield None
             else:
                 yield Outcome((Score(math.nan, error=result.reason),), result.seconds)
-
-
-def _train(generator: Generator, pull: Pull) -> Outcome:
-    """Run an arm from its first step to that of `pull`, and return the last score that it gave."""
-    job = replace(generator, strict=False)
-    try:
-        latest = job(replace(pull, fold=0))
-        for step in range(1, pull.fold + 1):
-            if latest.scores[-1].error is not None:
-                break
-            outcome = job(replace(pull, fold=step))
-            if outcome.scores[-1].rounds is not None:
-                # The run has ended by itself.
-                break
-            latest = outcome
-        return latest
-    finally:
-        job(Errand(None, [(pull.branch, pull.point)]))

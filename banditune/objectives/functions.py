@@ -110,25 +110,40 @@ class Generator(Function):
         With an arm, it seeds a run's global generators.
     swaps : bool
         Whether each run keeps its own state of the process, which needs one to be awake at a time.
+    concludes : bool
+        Whether to run the code after the loop. It is unset once a loop goes on past `n_steps`.
     """
 
     n_steps: int = 1
     seed: int = 0
     swaps: bool = True
+    concludes: bool = True
     is_over: bool = False
     _runs: dict[tuple[int, Point], Run] = field(default_factory=dict, init=False)
-    # Whether a loop has been seen to go on past `n_steps`.
-    _is_endless: bool = field(default=False, init=False)
 
     def identity(self) -> tuple[Any, ...]:
         return *super().identity(), self.n_steps
 
-    def afresh(self) -> "Generator":
-        return replace(self, strict=False, is_over=True)
+    def train(self, pull: Pull, attempt: int) -> Outcome:
+        """Run an arm alone up to the step of `pull`, and return the last score that it gave.
 
-    def is_checkable(self, pull: Pull) -> bool:
-        """Whether a saved pull can be run again by itself."""
-        return pull.fold == 0
+        The first attempt has the seed that the search would give it, and each later one another.
+        """
+        # The code after the loop is left out, or it would overwrite a saved model.
+        job = replace(self, strict=False, seed=self.seed + attempt, concludes=False)
+        try:
+            latest = job(replace(pull, fold=0))
+            for step in range(1, pull.fold + 1):
+                if latest.scores[-1].error is not None:
+                    break
+                outcome = job(replace(pull, fold=step))
+                if outcome.scores[-1].rounds is not None:
+                    # The run has ended by itself.
+                    break
+                latest = outcome
+            return latest
+        finally:
+            job(Errand(None, ()))
 
     def __call__(self, pull: Pull | Errand) -> Outcome:
         step, closing, alone = pull if isinstance(pull, Errand) else (pull, (), True)
@@ -170,10 +185,10 @@ class Generator(Function):
 
     def _conclude(self, run: Run) -> None:
         """Run the code after the loop, unless the loop is known to be longer than `n_steps`."""
-        if not (self._is_endless or run.has_more):
+        if self.concludes and not run.has_more:
             with suppress(StopIteration):
                 run.step()
-                self._is_endless = True
+                self.concludes = False
 
     def _begin(self, pull: Pull) -> Any:
         run = self.function(self._params(pull))

@@ -206,10 +206,13 @@ def _open_runs(job: Generator, options: Options, began: float, max_paused: int) 
     """Like `open_session`, for generators. All that are alive are closed afterwards."""
     regions, starts = read_space(job, options)
     ledger = StepLedger(regions, job.n_steps)
+    # Under a journal, a run must draw the same numbers when the search is resumed.
+    if options.journal is None or options.random_state is not None:
+        job.seed = options.draw_seed()
+    job.swaps = not overlaps_in_process(options.n_jobs)
     with ExitStack() as stack:
         seed, journal = open_journal(stack, job, options, None, [])
         began -= journal.elapsed if journal else 0.0
-        job.seed, job.swaps = seed, not overlaps_in_process(options.n_jobs)
         hired = hire(job, options)
         workers = Homes(hired, ledger, eager=not isinstance(hired, InlineWorkers))
         stack.enter_context(closing(workers))

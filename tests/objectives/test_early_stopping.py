@@ -274,9 +274,10 @@ def test_a_stopped_and_a_plain_family_do_not_share_fitted_steps():
 
 
 def test_the_journal_keeps_rounds_and_tells_patiences_apart(tmp_path):
-    first, _, again = (
-        run(MODELS["lightgbm"], journal=tmp_path, early_stopping_rounds=n) for n in (3, 4, 3)
-    )
+    with pytest.warns(UserWarning, match="differs in its early_stopping_rounds"):
+        first, _, again = (
+            run(MODELS["lightgbm"], journal=tmp_path, early_stopping_rounds=n) for n in (3, 4, 3)
+        )
     assert len(list(tmp_path.glob("*.jsonl"))) == 2
     assert again.history_ == first.history_
     assert again.best_estimator_.n_estimators == first.best_estimator_.n_estimators < LIMIT

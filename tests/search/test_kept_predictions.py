@@ -81,8 +81,8 @@ def test_predictions_outlast_a_resume(damage, tmp_path):
         next(tmp_path.glob("*.kept")).write_bytes(bytes(5000))
     lines = next(tmp_path.glob("*.jsonl")).read_text()
     np.testing.assert_array_equal(search.fit(X, y).oof_predictions(), expected)
-    assert next(tmp_path.glob("*.jsonl")).read_text() == lines
-    if damage == "none":
+    assert next(tmp_path.glob("*.jsonl")).read_text().startswith(lines)
+    if damage != "never kept":
         assert search.corrected_score_ == first.corrected_score_
         np.testing.assert_array_equal(search.oof_predictions(2), first.oof_predictions(2))
 

@@ -151,7 +151,7 @@ def test_a_journal_resumes_a_steered_search_and_yields_to_a_new_constraint(tmp_p
     first = search(Scripted(noise=0.01, log=log), SQUARE, **options).fit(X, y)
     assert pulls(clone(first).fit(X, y)) == pulls(first)
     # One saved fit of the user's own estimator is run again, as a check.
-    assert len(log) == first.n_fits_ + 1
+    assert len(log) == first.n_fits_ + first.n_splits_ + 1
     narrowed = clone(first).set_params(constraint=lambda p: p["a"] > 0.5).fit(X, y)
     assert narrowed.cv_results_["param_a"].min() > 0.5
 

@@ -127,8 +127,8 @@ def test_a_script_with_a_journal_runs_again_without_a_fit(tmp_path, wider):
     first, log = script()
     assert 35 < len(set(fits(log))) == len(log) == first.n_fits_ <= 40
     again, log = script()
-    # The user's own estimator is checked by running one saved fit again.
-    assert len(log) <= 2
+    # The user's own estimator is checked by running the winner and one other fit again.
+    assert len(log) <= 2 * (first.n_splits_ + 1)
     assert pulls(again) == pulls(first)
 
 

@@ -7,10 +7,12 @@ import time
 from pathlib import Path
 
 import joblib
-from cues import PATIENCE, Cued, X, begun, results, search, y
+from cues import FOLDS, PATIENCE, Cued, X, begun, results, search, y
 from scipy import stats
 
 KILLS = 20
+# The winner's folds and one other fit.
+CHECK = FOLDS + 1
 context = multiprocessing.get_context("fork")
 
 
@@ -67,10 +69,10 @@ for _ in range(KILLS):
     assert child.exitcode == -9
     after, started = saved(), set(pulls_begun()[logged:])
     assert after[: len(before)] == before, "a saved fit was lost"
-    assert len(started & set(before)) <= 1, "more than the checked fit was repeated"
+    assert len(started & set(before)) <= CHECK, "more than the checked fits were repeated"
     assert len(started - set(after)) <= n_jobs, "a finished fit was not saved"
 
 before, logged = saved(), len(pulls_begun())
 assert results(resumable().fit(X, y)) == unbroken
-assert len(set(pulls_begun()[logged:]) & set(before)) == 1
+assert len(set(pulls_begun()[logged:]) & set(before)) == CHECK
 print(f"survived {KILLS} kills")

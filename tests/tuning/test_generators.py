@@ -104,8 +104,9 @@ def test_a_journal_keeps_the_scores_and_the_cap(tmp_path):
     result = tune(trainer, SQUARE, **options)
     assert result.best_score == curve(result.best_params, 12)
     assert steps(tune(trainer, SQUARE, **options)) == steps(result)
-    # Each resumption checks the journal by running one first step again.
-    assert trainer.words.count("step") - 2 == result.steps_run <= 90
+    # Each resumption checks the journal by running the winner and one other arm again.
+    assert result.steps_run <= 90
+    assert trainer.words.count("step") - result.steps_run <= 2 * 2 * 12
     assert trainer.most_alive
 
 
