@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
+from banditune.automatic.margins import Margin
 from banditune.automatic.metric import Metric
 from banditune.objectives.cv.folds import Rows
 from banditune.space.dimensions import Floats
@@ -36,27 +37,36 @@ class Blend:
     sharpness : float
         How far the probabilities are moved away from `base`, the logarithms of the classes' shares.
     offsets : ndarray or float
-        What is added to each class's log probability before the greatest is taken.
+        What is added to each class's log probability before a class is decided on.
+    gains : ndarray or None
+        What each decision earns for each true class. Without them the likeliest class is taken.
+    margin : Margin or None
+        What is added to a quantity.
     """
 
     weights: dict[int, float]
     sharpness: float = 1.0
     base: Any = 0.0
     offsets: Any = 0.0
+    gains: Any = None
+    margin: Margin | None = None
 
     def signal(self, signals: Any) -> NDArray[Any]:
         """Return the ensemble's signal, given each member's by its key."""
         mean = sum(weight * signals[member] for member, weight in self.weights.items())
         return self.sharpness * mean + (1 - self.sharpness) * self.base
 
-    def respond(self, signals: Any) -> Floats:
-        """Return probabilities or quantities."""
+    def respond(self, signals: Any, X: Any = None) -> Floats:
+        """Return probabilities or quantities. A margin needs the rows, as the members got them."""
         signal = self.signal(signals).astype(float)
+        if self.margin:
+            return self.margin.predict(X, signal)
         return signal if signal.ndim == 1 else softmax(signal.T, axis=1)
 
     def decide(self, chances: Floats) -> Rows:
         """Return the class to predict for each row."""
-        return (chances * np.exp(self.offsets)).argmax(axis=1)
+        chances = chances * np.exp(self.offsets)
+        return (chances if self.gains is None else chances @ self.gains).argmax(axis=1)
 
 
 def shortlist(losses: Floats, curves: Rows, families: Rows, size: int) -> Rows:
@@ -99,15 +109,18 @@ def adjust(metric: Metric, weights: dict[int, float], signals: Any, rows: Rows) 
 
 
 def _with_rule(metric: Metric, blend: Blend, chances: Floats, rows: Rows) -> Blend:
-    """Search for the offsets that score best, along a few directions and in shrinking steps."""
+    """Start from the likeliest class or the greatest expected gain, whichever scores better.
+
+    Then search for offsets, along a few directions and in shrinking steps.
+    """
     unit = np.eye(metric.n_classes)
     # Each row counts half as its class and half as its probabilities. With the class alone, the
     # best threshold would follow a few lucky rows.
     truths = (unit[metric.y[rows]] + chances) / 2
     truths *= 1 if metric.weights is None else metric.weights[rows, None]
 
-    def score(offsets: Floats) -> float:
-        decided = replace(blend, offsets=offsets).decide(chances)
+    def score(rule: Blend) -> float:
+        decided = rule.decide(chances)
         if not metric.needs_only_counts:
             return metric.score(chances, rows, decided)
         return metric.score_counts(np.array([np.bincount(decided, t, len(unit)) for t in truths.T]))
@@ -118,9 +131,10 @@ def _with_rule(metric: Metric, blend: Blend, chances: Floats, rows: Rows) -> Ble
     moves = [[share * rarity for share in (0.25, 0.5, 0.75, 1)]]
     moves += [[step * one, -step * one] for step in steps for one in rarest]
     with warnings.catch_warnings(action="ignore"):
-        best = score(offsets := np.zeros(len(unit)))
+        blend = max(replace(blend, gains=metric.gains), blend, key=score)
+        best = score(blend)
         for options in moves:
-            for candidate in [offsets + move for move in options]:
+            for candidate in [replace(blend, offsets=blend.offsets + move) for move in options]:
                 if (value := score(candidate)) > best:
-                    best, offsets = value, candidate
-    return replace(blend, offsets=offsets)
+                    best, blend = value, candidate
+    return blend

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 from itertools import cycle
 from typing import Any
@@ -16,6 +17,7 @@ from banditune.automatic.network import Network
 from banditune.automatic.reading import Table, TableReader
 from banditune.estimators.adapter import Params, Shape, as_range
 from banditune.support.messages import suggest
+from banditune.support.warning import warn
 
 SIZE, RATE = "model__n_estimators", "model__learning_rate"
 _BOOSTED = {"n_estimators": (1, 8000), "learning_rate": (0.01, 0.4), "num_leaves": (3, 400)}
@@ -99,6 +101,26 @@ FAMILIES = {
 }
 
 
+def load_failure(name: str) -> str | None:
+    """Import a family's installed library. If that fails, return why and what to do."""
+    library = FAMILIES[name].model.library
+    try:
+        import_module(library)
+    except Exception as error:
+        return (
+            f"{library} is installed but cannot be loaded. Reinstall it, or install the system "
+            f"library that it lacks (often OpenMP: libomp or libgomp). {error!r}"
+        )
+    return None
+
+
+def loads(name: str) -> bool:
+    """Whether a family's library can be loaded. If not, warn that the search goes on without."""
+    if failure := load_failure(name):
+        warn(f"The family {name!r} is left out: {failure}")
+    return not failure
+
+
 def build_families(names: Sequence[str] | None, table: Table, metric: Metric) -> dict[str, Any]:
     """Return the named families, or all that are installed, as `BanditSearchCV` takes them."""
     for name in names or ():
@@ -106,8 +128,12 @@ def build_families(names: Sequence[str] | None, table: Table, metric: Metric) ->
             raise ValueError(f"Unknown family {name!r}. {suggest(name, list(FAMILIES))}")
         if not find_spec(library := FAMILIES[name].model.library):
             raise ImportError(f"The family {name!r} needs a package: pip install {library}")
+        if failure := load_failure(name):
+            raise ImportError(f"The family {name!r} cannot be used: {failure}")
     if names is None:
         names = [name for name, family in FAMILIES.items() if find_spec(family.model.library)]
+        # LightGBM opens every search. The other libraries are loaded when their turn comes.
+        names = [name for name in names if name != "lightgbm" or loads(name)]
     classes = metric.n_classes
     unused = {"categories"} if not table.levels.any() else set()
     unused |= {"shrinkage"} if not classes else set()
@@ -121,7 +147,9 @@ def build_families(names: Sequence[str] | None, table: Table, metric: Metric) ->
         }
         if not metric.is_quick:
             # The mean, which squared error finds, may serve such a metric badly.
-            space[_path("loss")] = [*model.losses, *["log"] * bool(metric.y.min() >= 0)]
+            space[_path("loss")] = (
+                [*model.losses, "log"] if metric.y.min() >= 0 else [*model.losses]
+            )
         families[name] = Pipeline(list(zip(("read", "encode", "model"), steps, strict=True))), space
     return families
 

@@ -74,7 +74,7 @@ class EnsemblePlanner(Planner):
         self._choosing_seconds = max(self._choosing_seconds, self.budget.clock() - start)
         # The expected score takes two ensembles for each part of the rows, each with its rule.
         closing = 2 * PARTS * self._choosing_seconds
-        closing += RULE_SECONDS * self._objective.metric.on_labels
+        closing += RULE_SECONDS * self._objective.metric.has_rule
         closing += self._refit_seconds(weights) + self.loading_seconds + CLOSING_SECONDS
         self.budget.seconds = max(self._total - closing, 1e-3)
         return super().next()
@@ -137,12 +137,13 @@ class EnsemblePlanner(Planner):
         """Whether there is time for a useful fit of a built-in family."""
         ledger = self._ledger
         if not (self.budget.is_timed and ledger.played.values.any()):
-            return True
+            return self._objective.can_load(branch)
         # A worker must load the library, and later this process too.
         loading = 0 if ledger.spent_fits[branch] else 2 * self._import_seconds(branch)
         share = MOST_ARM_SHARE if self._families[branch].is_essential else ARM_SHARE
         is_quick = self.useful_seconds(branch) <= self.allowance(share)
-        return is_quick and loading <= self.budget.seconds_left / 4
+        is_quick = is_quick and loading <= self.budget.seconds_left / 4
+        return is_quick and self._objective.can_load(branch)
 
     def _finish(self) -> Pull | None:
         """Give a further fold to a curve that has begun on them, or else to the most useful."""

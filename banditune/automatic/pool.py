@@ -1,12 +1,15 @@
 """The finished arms' out-of-fold predictions, and the ensemble that they give."""
 
 from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from banditune.automatic.blending import PICKS, SHORTLIST, Blend, adjust, select, shortlist
+from banditune.automatic.margins import Spread, find_margin
 from banditune.automatic.metric import Metric, as_signal
 from banditune.objectives.cv.folds import Folds, Rows
 from banditune.objectives.cv.keeping import kept_by
@@ -87,11 +90,23 @@ class Pool:
         return self._verdicts[arm]
 
     def blend(self, weights: dict[int, float], among: Any = slice(None)) -> Blend:
-        """Return the calibrated ensemble of these weights, with its decision rule."""
+        """Return the calibrated ensemble of these weights, with its decision rule or margin."""
         total = sum(weights.values())
         signals = {arm: self.signal(arm)[..., among] for arm in weights}
         weights = {arm: weight / total for arm, weight in weights.items()}
-        return adjust(self._metric, weights, signals, self._rows[among])
+        blend = adjust(self._metric, weights, signals, rows := self._rows[among])
+        if self._metric.is_quick:
+            return blend
+        spread = self._spread
+        margin = find_margin(self._metric, blend.signal(signals), spread.held_out[among], rows)
+        return replace(blend, margin=replace(margin, spread=spread) if margin.spreads else margin)
+
+    @cached_property
+    def _spread(self) -> Spread:
+        """The size of the final ensemble's errors, which every blend's margin shares."""
+        weights = self.weights or {self.candidates()[0]: 1.0}
+        means = Blend(weights).signal({arm: self.signal(arm) for arm in weights})
+        return Spread(self._metric, self._folds.X, self._rows, means, self._parts())
 
     def expected_score(self, openers: set[int]) -> float:
         """Score each part of the rows by an ensemble that was built on the other parts.
@@ -123,7 +138,11 @@ class Pool:
             among = held if held.all() else ~held
             losses = np.array([metric.losses(signals[a][..., among], rows[among]) for a in arms])
             blend = self.blend(self._select(arms, losses, among), among)
-            response[held] = blend.respond({a: signals[a][..., held] for a in blend.weights})
+            own = {arm: signals[arm][..., held] for arm in blend.weights}
+            if blend.margin:
+                response[held] = blend.margin.add(blend.signal(own), self._spread.held_out[held])
+            else:
+                response[held] = blend.respond(own)
             decided[held] = blend.decide(response[held]) if metric.n_classes else 0
             with suppress(ValueError):
                 scores[part] = metric.score(response[held], rows[held], decided[held])
@@ -132,7 +151,8 @@ class Pool:
     def _parts(self) -> Rows:
         """Deal the predictions into parts: stretches of time, or else whole groups by class."""
         folds, rows = self._folds, self._rows
-        if folds.follow_time:
+        # A lone group is cut up too, or its ensemble would be scored on the rows that built it.
+        if folds.follow_time or not np.ptp(folds.group_numbers[rows]):
             return rows.argsort().argsort() * PARTS // len(rows)
         _, first, group = np.unique(folds.group_numbers[rows], True, True)
         return np.argsort(folds.classes[rows[first]], kind="stable").argsort()[group] % PARTS

@@ -3,7 +3,6 @@
 import math
 import pickle
 from contextlib import closing
-from copy import copy
 from dataclasses import replace
 from functools import partial
 from time import monotonic
@@ -13,9 +12,11 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from banditune.automatic.blending import Blend
+from banditune.automatic.decided import Decided
 from banditune.automatic.planning import EnsemblePlanner
 from banditune.automatic.reading import TableReader
 from banditune.automatic.training import MODEL, Member, Refit, Training
+from banditune.estimators.adapter import copy_with
 from banditune.objectives.cv.folds import Rows
 from banditune.objectives.cv.keeping import kept_by
 from banditune.scheduling.ledger import Ledger
@@ -72,6 +73,10 @@ class EnsembleSearch(BanditSearchCV):
                 loop.salvage()
                 table = self._publish(problem, ledger)
                 if ledger.finished and self.stop_reason_ != "interrupted":
+                    # Scores are of models without their rule, so they cannot pick the only one.
+                    if single and objective.metric.has_rule and planner.pool.weights:
+                        [arm] = planner.pool.weights
+                        self._crown(problem, ledger.rows[arm])
                     restore(objective, ledger, int(table.arms[self.best_index_]))
                 tests = [rows[test] for _, test in problem.folds.splits]
                 self._publish_predictions(ledger, tests, n_rows, are_labels=False)
@@ -79,16 +84,16 @@ class EnsembleSearch(BanditSearchCV):
         warn_of_failures(table)
         winner = int(table.arms[self.best_index_])
         pool = planner.pool
-        # The winner by a metric on labels was judged without its decision rule.
-        is_plain = (single and not objective.metric.on_labels) or not pool.weights
-        weights = {winner: 1.0} if is_plain else pool.weights
+        weights = {winner: 1.0} if single or not pool.weights else pool.weights
         expected = pool.expected_score({int(c) for c in ledger.curves if planner.is_opener(c)})
+        self._best_blend = pool.blend({winner: 1.0})
         deadline = (
             began + (options.time_budget or math.inf) - planner.loading_seconds - LAST_SECONDS
         )
         arms = [*sorted(weights, key=lambda arm: -weights[arm]), *{winner} - set(weights)]
         members = _Refits(objective, planner, ledger).run(arms, options, deadline)
-        blend = pool.blend({arm: weights[arm] for arm in members if arm in weights})
+        weights = {arm: weights[arm] for arm in members if arm in weights}
+        blend = self._best_blend if list(weights) == [winner] else pool.blend(weights)
         by_row = {ledger.rows[arm]: weight for arm, weight in blend.weights.items()}
         self.predictions_.saved = {self.best_index_, *by_row}
         return (
@@ -98,12 +103,14 @@ class EnsembleSearch(BanditSearchCV):
         )
 
     def _as_estimator(self, member: Member, reader: TableReader, objective: Training) -> Any:
-        """Return a member as a model that takes the raw table."""
-        if member.encoder is None:
-            return member.model
-        model = copy(member.model)
-        model.classes_ = objective.target.classes
-        return Pipeline([("read", reader), ("encode", member.encoder), ("model", model)])
+        """Return the winner's member as a model that takes the raw table, with its own rule."""
+        model, target = member.model, objective.target
+        if objective.is_built_in:
+            model = copy_with(model, classes_=target.classes)
+            model = Pipeline([("read", reader), ("encode", member.encoder), ("model", model)])
+        if target.classes is None and not objective.metric.has_rule:
+            return model
+        return Decided(model, self._best_blend, target, is_built_in=objective.is_built_in)
 
 
 def _member_arms(planner: EnsemblePlanner, ledger: Ledger) -> list[int]:

@@ -4,7 +4,7 @@ import math
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
 from time import perf_counter
@@ -14,7 +14,7 @@ import cloudpickle
 import numpy as np
 from scipy.special import softmax
 
-from banditune.automatic.families import RATE, SIZE, opening
+from banditune.automatic.families import RATE, SIZE, loads, opening
 from banditune.automatic.learners import with_all_classes
 from banditune.automatic.metric import Metric, as_signal
 from banditune.automatic.reading import Table
@@ -123,6 +123,7 @@ class Training(CrossValidation):
     metric: Any = None
     target: Any = None
     ships: bool = False
+    _loaded: dict[int, bool] = field(default_factory=dict)
 
     @property
     def is_built_in(self) -> bool:
@@ -134,6 +135,12 @@ class Training(CrossValidation):
         """The size of a training fold."""
         folds = self.problem.folds
         return Shape(folds.train_size, max(np.shape(folds.X)[1], 1), self.metric.n_classes)
+
+    def can_load(self, branch: int) -> bool:
+        """Whether a built-in family's library can be loaded. It is tried, and reported, once."""
+        if branch not in self._loaded:
+            self._loaded[branch] = loads(self.branches[branch].family)
+        return self._loaded[branch]
 
     def opening(self) -> list[tuple[int, Point]]:
         """Return the built-in families' opening arms, each with its branch."""
@@ -172,8 +179,10 @@ class Training(CrossValidation):
     def __call__(self, pull: Pull) -> Outcome:
         model = self.branches[pull.branch].build(pull.point)
         if self.is_built_in:
-            # A worker pays for this once, so it must not count as the cost of a fit.
-            import_module(model[-1].library)
+            # A worker pays for this once, so it must not count as the cost of a fit. If it fails,
+            # so does the fit.
+            with suppress(Exception):
+                import_module(model[-1].library)
         start = perf_counter()
         try:
             if isinstance(pull, Refit):
