@@ -9,11 +9,11 @@ from sklearn import ensemble
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import make_classification
 from sklearn.exceptions import FitFailedWarning
-from sklearn.metrics import log_loss
-from sklearn.model_selection import KFold
+from sklearn.metrics import log_loss, mean_absolute_error
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
-from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier
+from xgboost import XGBClassifier, XGBRanker, XGBRegressor, XGBRFClassifier
 
 from tests.objectives.fresh import assert_scores_are_fresh
 from tests.search.fakes import search
@@ -109,6 +109,21 @@ def test_train_scores_and_side_metrics_are_shared_too():
     for size, score in zip(SIZES, fitted.cv_results_["split0_train_neg_log_loss"], strict=True):
         plain = clone(model).set_params(n_estimators=size).fit(X[train], y[train])
         assert score == -log_loss(y[train], plain.predict_proba(X[train]))
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"keep_predictions": True}, {"return_train_score": True}], ids=str
+)
+@pytest.mark.parametrize(
+    "metric", [None, "ndcg@3", mean_absolute_error], ids=["default", "named", "own"]
+)
+def test_a_ranker_scores_itself_by_the_trees_of_each_size(metric, options):
+    frame = pd.DataFrame(X).add_prefix("x").assign(qid=np.arange(150) // 15)
+    given = XGBRanker(n_jobs=1, eval_metric=metric), {"n_estimators": SIZES}
+    ours = search(*given, cv=CV, policy="uniform", **options).fit(frame, y)
+    expected = GridSearchCV(*given, cv=CV).fit(frame, y).cv_results_["mean_test_score"]
+    assert ours.cv_results_["mean_test_score"].tolist() == expected.tolist()
+    assert (ours.n_fits_, len(set(expected))) == (2, 3)
 
 
 class Shrunk(ensemble.RandomForestClassifier):

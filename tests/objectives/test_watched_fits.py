@@ -44,7 +44,7 @@ def watch(model, X, y, scoring, rule=FREE, size="n_estimators"):
 @pytest.mark.parametrize("wrapped", [False, True])
 @pytest.mark.parametrize("model", contract.STOPPED, ids=contract.name_of)
 def test_each_booster_is_exact_and_ends_early_if_it_can(model, wrapped):
-    whole, prefix, y = contract.wrap(model, wrapped)
+    whole, prefix, (_, y, _) = contract.wrap(model, wrapped)
     arguments, size = (whole, X, y, contract.metric_of(model)), prefix + contract.size_of(model)
     assert watch(*arguments, size=size)[1].unreached == 0
     hopeless = watch(*arguments, Watch(bar=1e9), size)[1]

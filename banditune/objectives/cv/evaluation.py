@@ -99,7 +99,7 @@ class CrossValidation:
     def _can_watch(self, branch: Branch) -> bool:
         adapter = Unwrapped(branch.typical, self.problem.adapters).adapter
         is_able = type(adapter).fit_watched is not Adapter.fit_watched
-        return is_able and self.lean and self._final_step_suffices(branch.family)
+        return is_able and self._wants_only_predictions(branch)
 
     def identity(self) -> tuple[Any, ...]:
         problem, folds, scoring = self.problem, self.problem.folds, self.problem.scoring
@@ -147,9 +147,11 @@ class CrossValidation:
 
     def _cut(self, fitted: _Fitted, core: Any, size: int) -> _Fitted:
         """Return `fitted` with the first `size` members of the ensemble `core` inside."""
-        adapter, lean = fitted.parts.adapter, self.problem.scoring.sees_only_predictions
-        smaller = adapter.cut_lean(core, size) if lean else adapter.cut(core, size)
-        return self._guarded(replace(fitted, model=fitted.parts.around(smaller)))
+        parts = fitted.parts
+        # A lean cut may keep the later members, which a subclass or a model's `score` could read.
+        lean = parts.exact and self.problem.scoring.only_predicts_with(fitted.model)
+        smaller = (parts.adapter.cut_lean if lean else parts.adapter.cut)(core, size)
+        return self._guarded(replace(fitted, model=parts.around(smaller)))
 
     def _guarded(self, fitted: _Fitted) -> _Fitted:
         """A user's own scorer may change the model, so it gets a copy."""
@@ -252,9 +254,14 @@ class CrossValidation:
         """Whether a branch ends in a plain ensemble, of which only predictions are wanted."""
         if pull.branch not in self._plain:
             branch = self.problem.branches[pull.branch]
-            unseen = self.lean and self._final_step_suffices(branch.family)
+            unseen = self._wants_only_predictions(branch)
             self._plain[pull.branch] = unseen and plain_ensemble(self.problem, branch) is not None
         return self._plain[pull.branch]
+
+    def _wants_only_predictions(self, branch: Branch) -> bool:
+        """Whether anything that predicts alike may stand in for a branch's models."""
+        only_predicts = self.problem.scoring.only_predicts_with(branch.typical)
+        return self.lean and only_predicts and self._final_step_suffices(branch.family)
 
     def _final_step_suffices(self, family: str) -> bool:
         """Whether a pipeline can be scored by its final step alone, on transformed test rows."""

@@ -7,6 +7,7 @@ from inspect import signature
 from numbers import Real
 from typing import Any
 
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
 
 from banditune.space.families import final_step
@@ -16,6 +17,8 @@ from banditune.support.warning import warn
 SINGLE = "score"
 # What `make_scorer` returns. These see a model only through its predictions.
 _METRIC_SCORER = type(get_scorer("accuracy"))
+# The `score` methods that are known to do the same.
+_METRIC_METHODS = (ClassifierMixin.score, RegressorMixin.score)
 
 
 class ScoringError(ValueError):
@@ -91,6 +94,12 @@ class Scoring:
             if together
             else self.scorers
         )
+
+    def only_predicts_with(self, model: Any) -> bool:
+        """Whether scoring reads only a model's predictions. Its own `score` may read more."""
+        if self.given is None:
+            return getattr(type(final_step(model)[1]), "score", None) in _METRIC_METHODS
+        return self.sees_only_predictions
 
     def __call__(
         self, model: Any, load: Callable[[], Any], y: Any, params: dict[str, Any], *, strict: bool
