@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
+import numpy as np
+
 WEIGHTS = "sample_weight"
 # From this many training rows on, large trees pay, and one fold ranks arms well.
 MANY_ROWS = 20_000
@@ -103,7 +105,12 @@ class Adapter:
 
 def all_among(values: Values, allowed: Values) -> bool:
     """Whether the parameters named in `allowed` take no other values."""
-    return all(value in allowed[name] for name in allowed for value in values.get(name, ()))
+    # A value may be an array, for which `in` would raise.
+    return all(
+        any(np.array_equal(value, choice) for choice in allowed[name])
+        for name in allowed
+        for value in values.get(name, ())
+    )
 
 
 def only_listed(model: Any, values: Mapping[str, Any]) -> Params:

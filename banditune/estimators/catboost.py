@@ -1,8 +1,9 @@
 """CatBoost.
 
-Three of its defaults depend on the number of rounds: the learning rate, and, below `FEW_ROUNDS`,
-``leaf_estimation_iterations`` and ``max_ctr_complexity``. Sizes are shared only where none of them
-differs between the sizes, and early stopping first fixes them at their values for the limit.
+Some of its defaults depend on the number of rounds: the learning rate; below `FEW_ROUNDS`,
+``leaf_estimation_iterations`` and ``max_ctr_complexity``; and on a GPU, ``boosting_type``. Sizes
+are shared only where none of them differs between the sizes, and early stopping keeps them at their
+values for the limit.
 """
 
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.utils import shuffle
 from sklearn.utils.class_weight import compute_sample_weight
 
 from banditune.estimators.adapter import (
@@ -33,6 +35,7 @@ ROUNDS = ("iterations", "n_estimators", "num_boost_round", "num_trees")
 RATE, DEPTH = ("learning_rate", "eta"), ("depth", "max_depth")
 PENALTY, COLUMNS = ("l2_leaf_reg", "reg_lambda"), ("rsm", "colsample_bylevel")
 STEPS, COMBINATIONS = "leaf_estimation_iterations", "max_ctr_complexity"
+LOSS = ("loss_function", "objective")
 OWN_STOPPING = (
     *("early_stopping_rounds", "od_wait", "od_pval", "od_type"),
     *("use_best_model", "eval_fraction"),
@@ -42,6 +45,10 @@ SHRINKING = (
     *("model_shrink_rate", "monotone_constraints"),
     *("langevin", "posterior_sampling", "diffusion_temperature"),
 )
+# A model with such columns can no longer predict once it is cut.
+UNCUTTABLE = ("text_features", "embedding_features")
+# With these losses, a GPU refuses trees deeper than 8.
+PAIRWISE = ("YetiRankPairwise", "PairLogitPairwise", "QueryCrossEntropy")
 
 
 class CatBoost(Booster):
@@ -50,7 +57,7 @@ class CatBoost(Booster):
     )
     size_names = ROUNDS
     # It can cut only symmetric trees.
-    requires: Values = dict.fromkeys(SHRINKING, (None, 0)) | {
+    requires: Values = dict.fromkeys(SHRINKING + UNCUTTABLE, (None, 0)) | {
         "grow_policy": (None, "SymmetricTree")
     }
     stopping_argument = "eval_set"
@@ -64,6 +71,8 @@ class CatBoost(Booster):
         }
         if setting(model, "task_type") != "GPU":
             ranges[COLUMNS] = (0.1, 1)
+        elif str(setting(model, *LOSS)).startswith(PAIRWISE):
+            ranges[DEPTH] = (2, 8)
         given = model.get_params()
         space = {
             next((name for name in names if name in given), names[0]): as_range(ends)
@@ -110,6 +119,12 @@ class CatBoost(Booster):
             and (same_side or ((squared or is_set(STEPS)) and combinations))
         )
 
+    def can_stop(self, model: Any) -> bool:
+        from catboost import CatBoostRanker
+
+        # The ranker is tagged as a regressor, but stopping rows would lack their queries.
+        return super().can_stop(model) and not isinstance(model, CatBoostRanker)
+
     def cut(self, model: Any, size: int) -> Any:
         smaller = self.cut_lean(model, size)
         # A fitted model refuses `set_params`, and keeps the importances of all its trees.
@@ -125,32 +140,37 @@ class CatBoost(Booster):
         return int(setting(model, *ROUNDS) or 1000)
 
     def set_rounds(self, model: Any, rounds: int, load: Callable[[], Sample]) -> None:
-        limit = self.rounds(model)
         _unset(model, *OWN_STOPPING)
-        if not (setting(model, *RATE) and setting(model, STEPS)):
-            # These also depend on the rows and the loss, so a fit of one round has to tell.
-            train = load()
-            first = copy(model).fit(train.X, train.y, **train.params | {"callbacks": [_Halt()]})
-            model.set_params(**{STEPS: first.get_all_params()[STEPS]})
+        if rounds != self.rounds(model):
+            # The defaults also depend on the rows, the loss and the device, so a fit has to tell.
+            # A GPU refuses callbacks, so it is ended early by stopping on shuffled targets.
+            train, probe = load(), copy(model)
+            shuffled = train._replace(y=shuffle(train.y, random_state=0))
+            self.fit_until_stopped(probe, train, shuffled, patience=1)
+            chosen = probe.get_all_params()
+            names = chosen.keys() & {STEPS, COMBINATIONS, "boosting_type"}
+            model.set_params(**{name: chosen[name] for name in names})
             if not setting(model, *RATE):
-                model.set_params(learning_rate=first.learning_rate_)
-        if setting(model, COMBINATIONS) is None:
-            model.set_params(**{COMBINATIONS: 1 if limit < FEW_ROUNDS else 4})
+                model.set_params(learning_rate=probe.learning_rate_)
         super().set_rounds(model, rounds, load)
 
     def fit_until_stopped(self, model: Any, train: Sample, stop: Sample, patience: int) -> Any:
         from catboost import Pool
 
-        given = model.get_params() | train.params
-        kinds = {n: given.get(n) for n in ("cat_features", "text_features", "embedding_features")}
+        if any(train.params.get(name) is not None for name in UNCUTTABLE):
+            raise ValueError(
+                "CatBoost cannot be stopped early with text_features or embedding_features. "
+                "Drop early_stopping_rounds."
+            )
+        categories = (model.get_params() | train.params).get("cat_features")
         weights, baseline = stop.params.get(WEIGHTS), stop.params.get("baseline")
         if weights is not None and np.size(stop.y) == len(stop.y):
             # They include the class weights, which CatBoost applies to these rows by itself.
             y = np.concatenate([np.ravel(stop.y), np.ravel(train.y)])
             by_class = self.class_weights(model, y)[: len(stop.y)]
             weights = np.asarray(weights) / np.where(by_class, by_class, 1)
-        rows = Pool(stop.X, stop.y, weight=weights, baseline=baseline, **kinds)
-        if isinstance(setting(model, "loss_function", "objective"), str | None):
+        rows = Pool(stop.X, stop.y, cat_features=categories, weight=weights, baseline=baseline)
+        if isinstance(setting(model, *LOSS), str | None):
             _unset(model, "eval_metric", "metric_period")
         stopping = {"eval_set": rows, "early_stopping_rounds": patience, "use_best_model": False}
         model.fit(train.X, train.y, **train.params | stopping)
@@ -173,13 +193,6 @@ def _unset(model: Any, *names: str) -> None:
     for name in names:
         model._init_params.pop(name, None)
     model.set_params()
-
-
-class _Halt:
-    """A callback that ends a fit after its first round."""
-
-    def after_iteration(self, info: Any) -> bool:
-        return False
 
 
 ADAPTERS = {"catboost.CatBoost*": CatBoost()}

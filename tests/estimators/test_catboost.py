@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from catboost import CatBoostClassifier, CatBoostRegressor
+from catboost import CatBoost, CatBoostClassifier, CatBoostError, CatBoostRanker, CatBoostRegressor
 from sklearn.base import clone
 from sklearn.metrics import log_loss
 from sklearn.model_selection import ShuffleSplit
 from sklearn.pipeline import make_pipeline
 
 from banditune import portfolio
+from banditune.estimators import auto_space
 from tests.objectives.fresh import assert_scores_are_fresh
 from tests.search.fakes import Log, Spy, search
 
@@ -118,6 +119,76 @@ def test_stopping_with_categories_and_labels_given_to_fit():
     fitted.fit(FRAME, labels, cat_features=["b", "c"])
     assert fitted.best_score_ > 0.55
     assert fitted.best_estimator_.tree_count_ == fitted.cv_results_["mean_rounds"][0] < 60
+
+
+WORDS = np.array(["no", "not so", "yes", "yes so"])[2 * y + (X[:, 3] > 0)]
+RICH = {"text_features": WORDS, "embedding_features": list(X[:, 1:])}
+
+
+@pytest.mark.parametrize("name", RICH)
+def test_a_model_of_text_or_embeddings_is_never_cut(name):
+    frame = pd.DataFrame({"a": RICH[name], "b": RICH[name], "c": X[:, 1]})
+    plain = CatBoostClassifier(iterations=9, **QUIET, **RATE)
+    model = clone(plain).set_params(**{name: ("a", "b")})
+    assert_scores_are_fresh(run(model, {"iterations": [1, 9]}, (frame, y)), frame, y)
+    with pytest.warns(UserWarning, match="early_stopping_rounds has no effect"):
+        run(model, None, (frame, y), early_stopping_rounds=2)
+    stopped = search(plain, cv=CV, early_stopping_rounds=2)
+    with pytest.raises(ValueError, match="Drop early_stopping_rounds"):
+        stopped.fit(frame, y, **{name: ["a", "b"]})
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    """Train on the CPU what a GPU would accept, with a GPU's default for `boosting_type`.
+
+    CatBoost has by then checked the other parameters against `task_type`. Lists each fit's rounds.
+    """
+    train, played = CatBoost._train, []
+
+    def on_cpu(model, train_pool, test_pool, params, *rest):
+        assert params["task_type"] == "GPU"
+        if "callbacks" in params:
+            raise CatBoostError("User defined callbacks are not supported for GPU")
+        default = {"boosting_type": "Plain" if params["iterations"] < 500 else "Ordered"}
+        train(model, train_pool, test_pool, default | params | {"task_type": "CPU"}, *rest)
+        played.append(model.tree_count_)
+
+    monkeypatch.setattr(CatBoost, "_train", on_cpu)
+    return played
+
+
+@pytest.mark.parametrize("own", [{}, RATE | STEPS, {"cat_features": ("b", "c")}], ids=str)
+@pytest.mark.parametrize("kind", [CatBoostClassifier, CatBoostRegressor])
+def test_stopping_on_a_gpu_keeps_its_defaults_and_never_plays_to_the_limit(kind, own, gpu):
+    model = kind(iterations=500, task_type="GPU", **QUIET, **own)
+    rows = FRAME if "cat_features" in own else X
+    fitted = run(model, None, (rows, y), scoring=None, early_stopping_rounds=2, refit=True)
+    rounds = fitted.best_estimator_.tree_count_
+    assert rounds == fitted.cv_results_["mean_rounds"][0]
+    assert max(gpu) < 500
+    expected = clone(model).fit(rows, y).predict(rows, "RawFormulaVal", ntree_end=rounds)
+    np.testing.assert_allclose(fitted.best_estimator_.predict(rows, "RawFormulaVal"), expected)
+
+
+@pytest.mark.parametrize(
+    ("kind", "loss"),
+    [
+        (CatBoostClassifier, "Logloss"),
+        (CatBoostRegressor, "RMSE"),
+        (CatBoostRanker, "PairLogitPairwise"),
+        (CatBoostRanker, "YetiRankPairwise:decay=0.9"),
+    ],
+)
+def test_a_gpu_accepts_both_ends_of_the_space(kind, loss, gpu):
+    model = kind(loss_function=loss, task_type="GPU", **QUIET)
+    queries = {"group_id": np.arange(240) // 10} if kind is CatBoostRanker else {}
+    for end in ("low", "high"):
+        arm = {
+            n: getattr(v, end) if hasattr(v, end) else v[0] for n, v in auto_space(model).items()
+        }
+        clone(model).set_params(**arm | {"iterations": 1}).fit(X, y, **queries)
+    assert gpu == [1, 1]
 
 
 def test_a_parameter_that_is_not_set_can_be_searched_and_a_typo_cannot():
