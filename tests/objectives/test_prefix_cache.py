@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import Ridge
-from sklearn.model_selection import KFold
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder
 from sklearn.random_projection import GaussianRandomProjection
@@ -118,6 +118,21 @@ def test_a_step_is_fitted_once_a_fold_on_its_training_rows_alone(options):
     run(pipeline(Spy(first), Spy(second)), {"step1__tag": [1, 2]}, **options)
     assert sorted(first) == TRAINING
     assert sorted(second) == sorted(2 * TRAINING)
+
+
+class Validated(Ridge):
+    def fit(self, X, y, X_val=None):
+        return super().fit(X + X_val.mean(), y)
+
+
+def test_parameters_that_a_pipeline_transforms_are_treated_as_it_treats_them():
+    # From scikit-learn 1.10, it transforms `X_val` by default.
+    model = Pipeline([("scale", StandardScaler()), ("model", Validated())])
+    searches = search(model, ALPHAS, cv=CV, policy="uniform"), GridSearchCV(model, ALPHAS, cv=CV)
+    scores = [s.fit(X, y, model__X_val=X[:9]).cv_results_["mean_test_score"] for s in searches]
+    np.testing.assert_allclose(*scores)
+    with pytest.raises(ValueError, match="metadata routing"):
+        run(pipeline(StandardScaler()).set_params(transform_input=["rows"]))
 
 
 def test_families_share_equal_steps():

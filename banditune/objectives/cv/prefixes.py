@@ -34,14 +34,19 @@ class _Entry:
 
 def is_divisible(model: Any, params: dict[str, Any], *, routed: bool) -> bool:
     """Whether fitting the steps one by one, with `params` for the last, is what `fit` does."""
-    if type(model) is not Pipeline or len(model.steps) < 2 or model.transform_input:
+    if type(model) is not Pipeline or len(model.steps) < 2:
+        return False
+    # The pipeline transforms these parameters, or refuses to if they are not its default ones.
+    transformed = model.transform_input or ()
+    if transformed and transformed != Pipeline([]).transform_input:
         return False
     # Callbacks set on a pipeline are called by its own `fit`.
     if getattr(model, "_skl_callbacks", None):
         return False
     name, last = model.steps[-1]
-    own = not params if routed else all(key.startswith(f"{name}__") for key in params)
-    return own and hasattr(last, "fit")
+    targets = (key.partition("__") for key in params)
+    own = all(step == name and argument not in transformed for step, _, argument in targets)
+    return (not params if routed else own) and hasattr(last, "fit")
 
 
 def _fit_transform(step: Any, train: Any, y: Any, others: Others) -> Data:
