@@ -2,7 +2,7 @@
 
 import re
 from importlib import import_module
-from inspect import signature
+from inspect import getmembers, isclass, signature
 
 import numpy as np
 import pandas as pd
@@ -46,7 +46,7 @@ READERS = ("predict", "staged_", "decision_function", "apply", "calc_leaf", "kne
 def classes_of(package):
     if package == "sklearn":
         return [kind for _, kind in all_estimators()]
-    found = (kind for kind in vars(import_module(package)).values() if isinstance(kind, type))
+    found = (kind for _, kind in getmembers(import_module(package), isclass))
     estimators = (kind for kind in found if hasattr(kind, "__sklearn_tags__"))
     return [kind for kind in estimators if not re.fullmatch(UNSEARCHABLE, kind.__name__)]
 

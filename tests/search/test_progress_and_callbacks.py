@@ -145,7 +145,7 @@ def test_scoring_monitor_on_the_search_and_on_its_estimator():
     # Its argument is `scoring`, and from scikit-learn 1.10 `scoring_train`.
     name, labels = next(iter(signature(ScoringMonitor).parameters)), y > 2
     outer, inner = (ScoringMonitor(**{name: metric}) for metric in ("accuracy", "f1"))
-    model = LogisticRegression().set_callbacks(inner)
+    model = LogisticRegression(solver="lbfgs").set_callbacks(inner)
     fitted = search(model, {"C": [1, 2]}, cv=2).set_callbacks(outer).fit(X, labels)
     logs = outer.get_logs()
     rows = logs.data if name == "scoring" else logs.train_scores
