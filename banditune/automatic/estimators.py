@@ -166,7 +166,7 @@ class _Automatic(BaseEstimator):
                 key: as_signal(member.respond(rows, self._target))
                 for key, member in self._members.items()
             }
-            responses.append(self._blend.respond(signals))
+            responses.append(self._blend.respond(signals, rows))
         return np.concatenate(responses)
 
     def _matched(self, X: Any) -> Any:
