@@ -1,5 +1,6 @@
 """Checks the data, and picks the rows and the splits that the budget can use."""
 
+import math
 from numbers import Integral
 from typing import Any
 
@@ -12,16 +13,20 @@ from sklearn.utils import _safe_indexing, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from banditune.automatic.metric import Metric
+from banditune.automatic.reading import LONGEST_TEXT
 from banditune.automl.formats import SAMPLE
-from banditune.automl.tables import read_columns
+from banditune.automl.tables import Column, read_columns
 from banditune.objectives.cv.auto import FOLDS, RepeatedGroupFolds, choose_splitter
 from banditune.objectives.cv.folds import Folds, Rows, count_rows
 from banditune.space.dimensions import Floats
+from banditune.support.warning import warn
 
 Splits = list[tuple[Rows, Rows]]
 # A second of the budget can learn from this many cells. A row counts as some more, and a
 # character of text as one, since it must be parsed.
 CELLS_A_SECOND, CELLS_A_ROW = 600_000, 14
+# No table is thinned below this many rows. As many, or this many cells, show what its text costs.
+LEAST_ROWS, SAMPLE_CELLS = 1000, 100_000
 # In a minute on one worker, splits are played until this many rows have been scored.
 SCORED_ROWS = 4000
 # A table of up to this many rows is put in a fixed order, with whole weights as repeated rows.
@@ -91,65 +96,102 @@ def read_groups(groups: Any, n_rows: int) -> Rows | None:
 
 def most_rows(X: Any, seconds: float) -> float:
     """Return how many rows can be read and learnt from in this time."""
-    sample = _safe_indexing(X, np.linspace(0, X.shape[0] - 1, SAMPLE, dtype=int))
-    texts = (c.values for c in read_columns(sample) if c.values.dtype == object)
-    characters = sum(len(value) for text in texts for value in text if isinstance(value, str))
-    return max(CELLS_A_SECOND * seconds / (CELLS_A_ROW + X.shape[1] + characters / SAMPLE), 1000)
+    n_rows, cells = X.shape[0], CELLS_A_SECOND * seconds
+    if n_rows <= LEAST_ROWS or math.isinf(cells):
+        return math.inf
+    row_cells, texts = CELLS_A_ROW + X.shape[1], []
+    if not issparse(X):
+        size = min(n_rows, max(SAMPLE_CELLS // X.shape[1], SAMPLE), LEAST_ROWS)
+        sample = _safe_indexing(X, np.random.default_rng(0).choice(n_rows, size, replace=False))
+        texts = [_text_cost(c) for c in read_columns(sample) if c.values.dtype == object]
+    once, each = np.reshape(texts, (-1, 2)).sum(axis=0)
+    # However often they recur, texts cost no more than if each row had its own.
+    at_worst = cells / (row_cells + each + once / LEAST_ROWS)
+    return max((cells - once) / (row_cells + each), at_worst, LEAST_ROWS)
 
 
-def choose_rows(
-    X: Any,
-    y: Any,
-    rows: Rows,
-    strata: Rows | None,
-    groups: Any,
+def _text_cost(column: Column) -> tuple[float, float]:
+    """Return the characters to read in a sample's recurring texts, and in new ones for each row.
+
+    A distinct text is read once. New ones come as often as the sample has texts that occur once.
+    """
+    rows, values = column.distinct
+    lengths = np.array([min(len(v), LONGEST_TEXT) if isinstance(v, str) else 0 for v in values])
+    is_lone = np.bincount(rows[rows >= 0], minlength=len(values)) == 1
+    return lengths[~is_lone].sum(), lengths[is_lone].sum() / len(rows)
+
+
+def read_splits(
+    cv: Any, X: Any, y: Any, strata: Rows | None, groups: Rows | None
+) -> tuple[Folds | None, Any]:
+    """Return the folds of a splitter or of splits, or None if they are ours to draw; and `cv`."""
+    if isinstance(cv, str) and cv != "auto":
+        raise ValueError(f"cv must be 'auto', a number, a splitter or splits; got {cv!r}.")
+    if cv is None or isinstance(cv, str | Integral):
+        return None, cv
+    cv = check_cv(cv, strata, classifier=strata is not None)
+    return Folds(X, y, list(cv.split(X, y, groups)), None, classify=False), cv
+
+
+def thin(rows: Rows, most: float, classes: Any, *, latest: bool) -> Rows:
+    """Return about `most` of the rows, with some of every class, and warn if any are left out."""
+    if len(rows) <= most:
+        return rows
+    shares = np.full(len(rows), int(most) / len(rows))
+    if classes is not None:
+        shares = np.maximum(shares, 2 * FOLDS / np.bincount(classes[rows])[classes[rows]])
+    is_drawn = np.random.default_rng(0).random(len(rows)) < shares
+    kept = rows[-int(most) :] if latest else rows[is_drawn]
+    if len(kept) < len(rows):
+        warn(
+            f"time_budget is too short for all {len(rows):,} rows, so the models learn from "
+            f"{'the latest' if latest else 'a random'} {len(kept):,} of them. To use all, allow "
+            "more time, pass time_budget=None with max_fits, or drop columns, long texts first."
+        )
+    return kept
+
+
+def draw_splits(
     cv: Any,
+    n_rows: int,
+    strata: Rows | None,
+    groups: Rows | None,
+    copies: Rows | None,
     *,
-    most: float,
+    n_columns: int,
     seconds: float,
     fits: float,
-) -> tuple[Rows, Splits, Any]:
-    """Return those of `rows` to use, their splits, and the splitter that those come from.
+) -> Splits:
+    """Return the splits for "auto" or a number of folds. Groups, or else copies, stay together.
 
     `strata` are the classes to spread over the folds, and `seconds` is summed over the workers.
     """
-    classify, classes = strata is not None, np.zeros(len(y), int) if strata is None else strata
-    if isinstance(cv, str) and cv != "auto":
-        raise ValueError(f"cv must be 'auto', a number, a splitter or splits; got {cv!r}.")
-    if groups is not None and (cv is None or isinstance(cv, Integral)):
-        cv = RepeatedGroupFolds(check_cv(cv).get_n_splits(), 1, classify)
-    given, follow_time = None, False
-    if not isinstance(cv, str):
-        cv = check_cv(cv, classes if classify else None, classifier=classify)
-        given = Folds(X, y, list(cv.split(X, y, groups)), None, classify=False)
-        follow_time = given.follow_time
-    if len(rows) > most:
-        rows = _thin(rows, int(most), y if classify else None, latest=follow_time)
-    if given is not None:
-        return rows, splits_among(rows, given.splits, len(y)), cv
-    if len(rows) < 2:
+    classify = strata is not None
+    if n_rows < 2:
         raise ValueError("Found 1 sample, and validation needs at least two rows.")
-    data = rows, classes[rows], None if groups is None else groups[rows]
-    splits = list(choose_splitter(*data, classify, fits).split(*data))
+    classes = np.zeros(n_rows, int) if strata is None else strata
+    # The originals are split, and each copy goes where its original does.
+    origins = np.arange(n_rows) if copies is None or groups is not None else copies
+    originals = np.flatnonzero(origins == np.arange(n_rows))
+    data = originals, classes[originals], groups
+    if cv == "auto":
+        splitter = choose_splitter(*data, classify, fits)
+    elif groups is None:
+        splitter = check_cv(cv, data[1], classifier=classify)
+    else:
+        splitter = RepeatedGroupFolds(check_cv(cv).get_n_splits(), 1, classify)
+    splits = [(originals[train], originals[test]) for train, test in splitter.split(*data)]
+    if len(originals) < n_rows:
+        splits = splits_among(origins, splits, n_rows)
+    if cv != "auto":
+        return splits
     # Each further split costs as much as a new arm, and is worth it only while few rows are scored.
-    breadth = max(X.shape[1] * (classes.max() if classify else 1) / 500, 1)
+    breadth = max(n_columns * (classes.max() if classify else 1) / 500, 1)
     wanted = SCORED_ROWS * (seconds / 60 / breadth) ** (1 / 3) / len(splits[0][1])
-    wanted = min(wanted, CELLS_A_SECOND * seconds / len(rows) / X.shape[1] / 2, 9 * FOLDS)
+    wanted = min(wanted, CELLS_A_SECOND * seconds / n_rows / n_columns / 2, 9 * FOLDS)
     # A repeat scores no new rows, so it is worth a third of that.
-    splits = splits[
-        : max(round(min(wanted, FOLDS)), 1) + FOLDS * int(max(wanted / FOLDS - 1, 0) / 3)
-    ]
-    return rows, splits, check_cv([(rows[train], rows[test]) for train, test in splits])
-
-
-def _thin(rows: Rows, most: int, classes: Any, *, latest: bool) -> Rows:
-    """Return about `most` of the rows, with some of every class, however rare."""
-    shares = np.full(len(rows), most / len(rows))
-    if latest:
-        return rows[-most:]
-    if classes is not None:
-        shares = np.maximum(shares, 2 * FOLDS / np.bincount(classes[rows])[classes[rows]])
-    return rows[np.random.default_rng(0).random(len(rows)) < shares]
+    repeats = int(max(wanted / FOLDS - 1, 0) / 3)
+    return splits[: max(round(min(wanted, FOLDS)), 1) + FOLDS * repeats]
 
 
 def splits_among(rows: Rows, splits: Splits, n_rows: int) -> Splits:
