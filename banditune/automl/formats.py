@@ -57,6 +57,8 @@ class Format:
         Dates outside these, in seconds since 1970, count as missing.
     pattern : str
         The unit that follows each number, or the layout of dates that look like something else.
+    plain_offsets : bool
+        Whether ``GMT+9`` is ahead of UTC. Models from version 0.2 learnt it as behind.
     """
 
     kind: str
@@ -65,6 +67,10 @@ class Format:
     strays: frozenset[Any] = frozenset()
     limits: tuple[float, float] = CALENDAR
     pattern: str = ""
+    plain_offsets: bool = True
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"plain_offsets": False} | state)
 
     def read(self, column: Column) -> Floats:
         """Return numbers, or dates as seconds since 1970, with NaN for what is missing."""
@@ -124,7 +130,8 @@ class Format:
             return parsing.parse_laid_out(values, self.pattern)
         if self.kind == NUMBERS:
             return parsing.parse_numbers(parsing.without_unit(values, self.pattern), style)
-        return parsing.parse_dates(values, style, self.zone)
+        texts = parsing.with_plain_offsets(values) if self.plain_offsets else values
+        return parsing.parse_dates(texts, style, self.zone)
 
 
 def find_format(column: Column) -> Format:
@@ -150,7 +157,7 @@ def find_format(column: Column) -> Format:
     unread = _unread(values, parsed)
     strays = values[unread]
     # A word such as "pending" stands for no value, but "<5" or "31/02/2020" was meant as one.
-    meant = [value for value in strays if re.search("[1-9]", str(value))]
+    meant = [value for value in strays if re.search(r"[^\D0]", str(value))]
     if meant or len(strays) > 1:
         if len(values) <= ONE_HOT_LEVELS and guess.kind == NUMBERS:
             return Format(LEVELS)

@@ -32,6 +32,13 @@ _LEADING = re.compile(r"(?<![\d/.:-])(\d\d?)( ?[/.-] ?| )\d\d?\2\d")
 _SHORT_YEAR = re.compile(r"(?<=[/.-])\d\d(?=[\s,]|$)")
 # Spreadsheets write March 2024 as "Mar-24", in which dateutil would see a day.
 _MONTH = re.compile(r"\s*[A-Za-z]{3}-\d\d\s*")
+# dateutil reverses the sign of GMT+0900, as POSIX does, and ignores the offset of GMT +0900. So
+# only the offset is kept, without the name before it or the one that JavaScript puts after it.
+_ZONE = re.compile(r"(?:[A-Z]{3,5}|UT|gmt|utc)")
+_NAMED_OFFSET = re.compile(
+    rf"(:\d\d(?:[.,]\d+)?(?:\s?[AaPp][Mm])?|\d\s?[AaPp][Mm])\s*\(?{_ZONE.pattern}\s?"
+    r"([-+−])(\d\d?)(?::?(\d\d))?\)?(?:\s*\(.*\))?\s*$"
+)
 _EPOCH = datetime(1970, 1, 1)
 
 
@@ -70,6 +77,17 @@ def _number(text: str, mark: str) -> float:
         if _DURATION.fullmatch(text):
             return float(pd.Timedelta(text + ":00" * (text.count(":") == 1)).total_seconds())
     return _TRUTHS.get(text.lower(), np.nan)
+
+
+def with_plain_offsets(values: NDArray[Any]) -> NDArray[Any]:
+    """Return the values with each named offset, such as ``UTC+9``, written as ``+09:00``."""
+
+    def plain(match: re.Match[str]) -> str:
+        time, sign, hours, minutes = match.groups("00")
+        return f"{time} {sign.translate(_SIGNS)}{hours:0>2}:{minutes}"
+
+    texts = map(str, values)
+    return np.array([_NAMED_OFFSET.sub(plain, t) if _ZONE.search(t) else t for t in texts], object)
 
 
 def parse_dates(values: NDArray[Any], day_first: bool, zone: Any = None) -> Floats:
@@ -114,7 +132,7 @@ def parse_laid_out(values: NDArray[Any], layout: str) -> Floats:
 
 def find_zone(values: NDArray[Any], day_first: bool) -> timezone | None:
     """Return the least offset that the dates state, which under daylight saving is winter's."""
-    moments = filter(None, (_moment(str(value), day_first) for value in values))
+    moments = filter(None, (_moment(text, day_first) for text in with_plain_offsets(values)))
     offsets = [offset for moment in moments if (offset := moment.utcoffset()) is not None]
     return timezone(min(offsets)) if offsets else None
 

@@ -1,6 +1,7 @@
 """However a column is written, it is read as the typed column that it stands for."""
 
 import io
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -309,3 +310,34 @@ def test_a_saved_table_is_encoded_as_the_original_whoever_reads_it(save):
         encoder = TableEncoder(regression=True).fit(trained, Y)
         for given in (SHEET, *copies):
             assert_allclose(encoder.transform(given), expected)
+
+
+@pytest.mark.parametrize("n_rows", [5, N])
+@pytest.mark.parametrize(
+    ("zone", "hours"),
+    [
+        (" GMT+0900", 9),
+        (" GMT +0900", 9),
+        (" UTC+9", 9),
+        ("UTC-3", -3),
+        (" UTC−03:30", -3.5),
+        (" (GMT+5:45)", 5.75),
+        (" EST-0500", -5),
+        (" GMT+0200 (Central European Summer Time)", 2),
+        (" GMT-0300 (GMT-03:00)", -3),
+    ],
+)
+def test_an_offset_after_a_zones_name_keeps_its_sign(zone, hours, n_rows):
+    local = MOMENTS[:n_rows]
+    utc = (local - pd.Timedelta(hours=hours)).dt.tz_localize("UTC")
+    for layout in ("%a %b %d %Y %H:%M:%S", "%Y-%m-%dT%H:%M:%S.%f", "%d %b %Y %I:%M %p"):
+        texts = local.dt.strftime(layout) + zone
+        assert_array_equal(encode(texts, like=utc), encode(utc))
+        assert_array_equal(encode(utc, like=texts), encode(local))
+
+
+def test_a_model_from_version_0_2_reads_named_offsets_as_it_learnt_them():
+    encoder = fitted(MOMENTS.dt.tz_localize("UTC"))
+    del vars(encoder.readers_[0].format)["plain_offsets"]
+    texts = table(["2020-03-01 10:00 GMT+0900"])
+    assert pickle.loads(pickle.dumps(encoder)).transform(texts)[0, -1] == pytest.approx(19)
