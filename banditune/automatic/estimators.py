@@ -6,12 +6,12 @@ from os import PathLike
 from time import monotonic
 from typing import Any, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
-import pandas as pd
 from joblib import effective_n_jobs, parallel_config
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
@@ -39,7 +39,8 @@ _DOC = """Find, tune and combine models for a raw table, all within one budget.
         One metric, as in scikit-learn; by default {metric}.
     families : list of str or dict, default=None
         Names of built-in families, by default all whose library is installed; or estimators with
-        their spaces, as `BanditSearchCV` takes them. These get ``X`` as it is.
+        their spaces, as `BanditSearchCV` takes them. These get ``X`` unconverted, less the
+        dropped columns.
     cv : "auto", int, splitter or iterable, default="auto"
         ``"auto"`` plays as many shuffled folds as suit the data and the budget.
     ensemble : bool, default=True
@@ -136,6 +137,10 @@ class _Automatic(BaseEstimator):
             search.best_estimator_ = search._as_estimator(
                 members[search.best_index_], reader, objective
             )
+            if reader.dropped_ and not objective.is_built_in:
+                select = FunctionTransformer(reader.select).fit(X)
+                steps = [("select", select), ("model", search.best_estimator_)]
+                search.best_estimator_ = Pipeline(steps)
         results = search.cv_results_
         self.ensemble_ = [
             {"weight": w, "estimator": results["estimator"][row], "params": results["params"][row]}
@@ -145,9 +150,7 @@ class _Automatic(BaseEstimator):
 
     def _note_input(self, X: Any, objective: Training) -> None:
         self.n_features_in_ = X.shape[1]
-        frame = nw.from_native(X, eager_only=True, pass_through=True)
-        self._has_names = isinstance(frame, nw.DataFrame)
-        if self._has_names and all(isinstance(name, str) for name in self.columns_):
+        if all(isinstance(name, str) for name in self.columns_):
             self.feature_names_in_ = np.array(list(self.columns_), object)
         self._target, self._is_built_in = objective.target, objective.is_built_in
         if is_classifier(self):
@@ -155,13 +158,13 @@ class _Automatic(BaseEstimator):
 
     def _respond(self, X: Any) -> Floats:
         check_is_fitted(self)
-        X = self._matched(preparing.as_table(X))
+        X = preparing.as_table(X)
         responses = []
         for start in range(0, X.shape[0], BATCH_ROWS):
             rows = X
             if X.shape[0] > BATCH_ROWS:
                 rows = _safe_indexing(X, np.arange(start, min(start + BATCH_ROWS, X.shape[0])))
-            rows = self._reader.transform(rows) if self._is_built_in else rows
+            rows = self._reader.transform(rows) if self._is_built_in else self._reader.select(rows)
             signals = {
                 key: as_signal(member.respond(rows, self._target))
                 for key, member in self._members.items()
@@ -169,24 +172,11 @@ class _Automatic(BaseEstimator):
             responses.append(self._blend.respond(signals, rows))
         return np.concatenate(responses)
 
-    def _matched(self, X: Any) -> Any:
-        """Return the training table's columns, in their order."""
-        frame, names = nw.from_native(X, eager_only=True, pass_through=True), list(self.columns_)
-        if self._has_names and isinstance(frame, nw.DataFrame):
-            given = set(frame.columns)
-            if missing := [name for name in names if name not in given]:
-                raise ValueError(
-                    f"X lacks the columns {missing}, which it had in fit. Add them, if need be "
-                    "with missing values."
-                )
-            if frame.columns != names:
-                X = X[names] if isinstance(X, pd.DataFrame) else frame.select(names).to_native()
-        elif X.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        return X
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_has_names" in state:
+            # Pickled by version 0.2, whose reader did not match the columns itself.
+            state["_reader"].by_name_ = state.pop("_has_names")
+        super().__setstate__(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "ensemble_")
