@@ -1,6 +1,7 @@
 """Checks the data, and picks the rows and the splits that the budget can use."""
 
 import math
+from collections.abc import Sized
 from numbers import Integral
 from typing import Any
 
@@ -116,7 +117,8 @@ def _text_cost(column: Column) -> tuple[float, float]:
     A distinct text is read once. New ones come as often as the sample has texts that occur once.
     """
     rows, values = column.distinct
-    lengths = np.array([min(len(v), LONGEST_TEXT) if isinstance(v, str) else 0 for v in values])
+    # The entries of a vector count as characters do.
+    lengths = np.array([min(len(v), LONGEST_TEXT) if isinstance(v, Sized) else 0 for v in values])
     is_lone = np.bincount(rows[rows >= 0], minlength=len(values)) == 1
     return lengths[~is_lone].sum(), lengths[is_lone].sum() / len(rows)
 

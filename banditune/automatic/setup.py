@@ -90,9 +90,7 @@ def set_up(
             X = replace(table, blocks=blocks)
     else:
         search.estimators = model.families
-        with warnings.catch_warnings(action="ignore"):
-            some = np.arange(0, len(rows), len(rows) // 5000 + 1)
-            reader.fit(_safe_indexing(X, some), y[rows[some]])
+        X = reader.fit_select(X, y[rows], _read_branches(model, model.families))
     search.scoring = metric.scoring
     problem = prepare(
         _read_branches(model, search.estimators),
