@@ -11,7 +11,7 @@ import gc
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager, suppress
 from multiprocessing.process import BaseProcess
 from operator import length_hint
@@ -28,6 +28,8 @@ from banditune.workers.calls import Setting
 
 # After Ctrl-C, a run gets this long to unwind. One that is stuck in a library is left behind.
 UNWIND_SECONDS = 2.0
+# Ctrl-C is noticed within this time.
+SIGNAL_SECONDS = 0.1
 RANGE_ITERATOR = type(iter(range(0)))
 
 
@@ -153,6 +155,9 @@ class _Coroutine:
         answer: Future[Any] = Future()
         try:
             self._calls.put((function, answer))
+            # A signal that reaches another thread ends no wait, so the waits are short.
+            while not wait([answer], SIGNAL_SECONDS).done:
+                pass
             return answer.result()
         except BaseException:
             if not answer.done():

@@ -23,7 +23,7 @@ def spoil(tmp_path, monkeypatch):
 def fit(max_fits, **options):
     split = [(range(70), range(70, 100))]
     model = BanditAutoRegressor(None, cv=split, max_fits=max_fits, random_state=0, **options)
-    return model.fit(X, X[:, 0])
+    return model.fit(X, X[:, 0] + X[:, 1])
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_the_other_families_go_on_after_one_warning(spoil, library, error):
     assert len(said) == 1
     assert library not in tried
     assert tried[0] == ("boosting" if library == "lightgbm" else "lightgbm")
-    assert model.score(X, X[:, 0]) > 0.9
+    assert model.score(X, X[:, 0] + X[:, 1]) > 0.9
 
 
 def test_a_family_that_was_asked_for_is_an_error(spoil):

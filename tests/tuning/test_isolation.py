@@ -261,6 +261,7 @@ def test_ctrl_c_leaves_the_result_so_far(at, has_winner, is_generator):
             os.kill(os.getpid(), signal.SIGINT)
             for _ in range(6000):
                 time.sleep(0.01)
+            calls.clear()
         return height(params)
 
     def train(params):
@@ -274,7 +275,7 @@ def test_ctrl_c_leaves_the_result_so_far(at, has_winner, is_generator):
         tune(train, SQUARE, **SMALL) if is_generator else tune(step, SQUARE, random_state=0)
     result = caught.value.result
     assert (result.stop_reason, len(result.history)) == ("interrupted", at - 1)
-    assert len(begun) == len(ended)
+    assert (len(begun), len(calls)) == (len(ended), at)
     assert result.best_score == height(result.best_params) if has_winner else not result.best_params
 
 
