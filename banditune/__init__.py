@@ -1,11 +1,14 @@
 """Model and hyperparameter search with multi-armed bandits."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from banditune.support.moved import MovedModules
+
 if TYPE_CHECKING:
-    from banditune.automatic.estimators import BanditAutoClassifier, BanditAutoRegressor
-    from banditune.automl.families import portfolio
+    from banditune.automl.estimators import BanditAutoClassifier, BanditAutoRegressor
+    from banditune.automl.portfolio import portfolio
     from banditune.bandit import Bandit, replay
     from banditune.bandit.simulation import gaussian_testbed, simulate
     from banditune.comparison import compare
@@ -13,6 +16,8 @@ if TYPE_CHECKING:
     from banditune.search.tuning import tune
 
 __version__ = "0.2.0"
+
+sys.meta_path.append(MovedModules())
 
 __all__ = [
     "Bandit",
@@ -30,12 +35,12 @@ __all__ = [
 # Loaded on first use: a worker, or a program that only needs `Bandit`, skips the rest.
 _HOMES = {
     "Bandit": "bandit",
-    "BanditAutoClassifier": "automatic.estimators",
-    "BanditAutoRegressor": "automatic.estimators",
+    "BanditAutoClassifier": "automl.estimators",
+    "BanditAutoRegressor": "automl.estimators",
     "BanditSearchCV": "search",
     "compare": "comparison",
     "gaussian_testbed": "bandit.simulation",
-    "portfolio": "automl.families",
+    "portfolio": "automl.portfolio",
     "replay": "bandit",
     "simulate": "bandit.simulation",
     "tune": "search.tuning",

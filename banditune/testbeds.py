@@ -9,7 +9,8 @@ import numpy as np
 
 from banditune.beliefs.checks import check_count, check_number
 from banditune.beliefs.labels import labelled
-from banditune.beliefs.protocol import Floats, Index
+from banditune.beliefs.protocol import Index
+from banditune.support.arrays import Floats
 
 # SciPy takes about as long to draw this many numbers as to start drawing one.
 BATCH_SIZE = 4096

@@ -6,7 +6,7 @@ import numpy as np
 
 from banditune.journal.checking import Check
 from banditune.journal.sampling import arms_by_folds
-from banditune.scheduling.records import Outcome, Pull, Record, Score
+from banditune.scheduling.pulls import Outcome, Pull, Record, Score
 
 rng = np.random.default_rng(0)
 # Each has a standard deviation of about 1. The coarse one moves in whole steps of `STEP`.

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import stats
 
 from banditune import BanditSearchCV, plots
-from banditune.automl.encoding import TableEncoder
+from banditune.tables.encoding import TableEncoder
 from benchmarks.parallel import Sleeper, X
 from benchmarks.replay import replay
 

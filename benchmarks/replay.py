@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.model_selection import KFold, TimeSeriesSplit
 
 from banditune.objectives.cv.folds import Folds
-from banditune.scheduling.records import Outcome, Score
+from banditune.scheduling.pulls import Outcome, Score
 from banditune.space.dimensions import Choice
 from banditune.space.region import Hints, Region
 from benchmarks.simulated import simulate

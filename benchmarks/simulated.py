@@ -15,7 +15,7 @@ from banditune.scheduling.budget import Budget
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.loop import Loop
 from banditune.scheduling.planner import Planner
-from banditune.scheduling.records import Outcome, Score
+from banditune.scheduling.pulls import Outcome, Score
 from banditune.scheduling.settings import Settings
 from banditune.space.dimensions import Range
 from banditune.space.region import Hints, Region

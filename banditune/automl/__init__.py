@@ -1,1 +1,1 @@
-"""Ready model families that take a table as it comes."""
+"""The automatic estimators, and the portfolio of families for a search."""

@@ -1,72 +1,212 @@
-"""`portfolio`."""
+"""The built-in families: their spaces, and the settings with which a search opens."""
 
-from pkgutil import resolve_name
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from importlib import import_module
+from importlib.util import find_spec
+from itertools import cycle
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 
-from banditune.automl.encoding import NumberedClasses, TableEncoder
-from banditune.estimators.registry import LIBRARIES, auto_space
-from banditune.space.families import declared_parameters
+from banditune.automl import boosters, classics, learners
+from banditune.automl.metric import Metric
+from banditune.automl.network import Network
+from banditune.estimators.adapter import Params, Shape, as_range
 from banditune.support.messages import suggest
+from banditune.support.warning import warn
+from banditune.tables.features import Encoder
+from banditune.tables.reading import Table, TableReader
 
-TASKS = ("classification", "regression")
-# Families get their first fits in this order.
-BOOSTERS = ("lightgbm", "boosting", "xgboost", "catboost")
-ORDER = (*BOOSTERS, "linear", "forest", "extra_trees", "svm", "mlp", "neighbours")
+SIZE, RATE = "model__n_estimators", "model__learning_rate"
+_BOOSTED = {"n_estimators": (1, 8000), "learning_rate": (0.01, 0.4), "num_leaves": (3, 400)}
+_BOOSTED |= {"min_child_samples": (1, 150), "colsample_bytree": (0.1, 1), "reg_lambda": (1e-3, 50)}
+_FOREST = {"n_estimators": (1, 62), "max_features": (0.1, 1), "min_samples_leaf": (1, 30)}
+_CATEGORIES = ["native", "target", "both"]
+_SCALED = {"scale": True, "one_hot": 32}
 
 
-def portfolio(
-    task: str,
-    *,
-    lightgbm: bool = False,
-    xgboost: bool = False,
-    catboost: bool = False,
-    random_state: int | None = 0,
-) -> dict[str, tuple[Pipeline, dict[str, Any]]]:
-    """Return model families that take a raw table, for `BanditSearchCV`.
+@dataclass(frozen=True)
+class Family:
+    """A learner with its encoding and its `ranges`, as an `Adapter` has them.
 
-    Parameters
+    Attributes
     ----------
-    task : {"classification", "regression"}
-    lightgbm, xgboost, catboost : bool, default=False
-        Whether to add these families, whose packages must then be installed.
-    random_state : int or None, default=0
-        Seeds every model.
-
-    Returns
-    -------
-    dict of str to (Pipeline, dict)
-        ``"boosting"``, ``"linear"``, ``"forest"``, ``"extra_trees"``, ``"svm"``, ``"mlp"`` and
-        ``"neighbours"``, each with its space. Delete, replace or add entries freely.
-
-    Examples
-    --------
-    >>> families = portfolio("regression")
-    >>> del families["svm"]
-    >>> list(families)
-    ['boosting', 'linear', 'forest', 'extra_trees', 'mlp', 'neighbours']
+    slowness : float
+        The microseconds that its shortest useful fit takes for each cell of a table.
+    pace : float
+        If it is a booster, the learning rate that it needs beside LightGBM's; else 0.
+    is_essential : bool
+        Whether it is tried even where it takes a large share of the time.
     """
-    if task not in TASKS:
-        raise ValueError(f"Unknown task {task!r}. {suggest(task, TASKS)}")
-    regression = task == "regression"
 
-    def make(stem: str, *, numbered: bool = False, **params: Any) -> Any:
-        """Build the seeded model whose class's full name starts with `stem`."""
-        kind = resolve_name(stem + ("Regressor" if regression else "Classifier"))
-        if "random_state" in declared_parameters(kind()):
-            params["random_state"] = random_state
-        return NumberedClasses(kind(**params)) if numbered and not regression else kind(**params)
+    model: learners.Learner
+    encoding: Params
+    ranges: Params
+    slowness: float
+    pace: float = 0
+    is_essential: bool = False
 
-    models: dict[str, Any] = {}
-    optional = {"lightgbm": lightgbm, "xgboost": xgboost, "catboost": catboost}
-    for library in LIBRARIES:
-        if optional.get(library.__name__.rpartition(".")[2], True):
-            models |= library.portfolio_models(make, regression)
+    def least_seconds(self, shape: Shape) -> float:
+        """Return about how long its shortest useful fit takes."""
+        rows = min(shape.rows, self.model.most_rows)
+        return 1e-6 * self.slowness * rows * (shape.columns + 20) * max(shape.classes - 1, 1) ** 0.5
+
+
+FAMILIES = {
+    "lightgbm": Family(
+        boosters.LightGBM(),
+        {},
+        _BOOSTED | {"extra_trees": [False, True], "categories": _CATEGORIES},
+        slowness=0.1,
+        pace=1,
+        is_essential=True,
+    ),
+    "boosting": Family(boosters.HistBoosting(), {"categories": "native"}, _BOOSTED, 2.0, pace=1.5),
+    "xgboost": Family(boosters.XGBoost(), {"one_hot": 8}, _BOOSTED, 1.0, pace=1),
+    "catboost": Family(
+        boosters.CatBoost(),
+        {"one_hot": 4},
+        {"n_estimators": (1, 8000), "learning_rate": (0.01, 0.4), "depth": (3, 10)}
+        | {"l2_leaf_reg": (0.3, 30), "rsm": (0.1, 1), "random_strength": (0.1, 10)},
+        slowness=2.0,
+        pace=2,
+    ),
+    "linear": Family(
+        classics.Linear(),
+        _SCALED,
+        {"alpha": (0.01, 1000), "shrinkage": [0.0, 0.003, 0.1], "bins": [0, 4, 8, 16]},
+        slowness=0.2,
+        is_essential=True,
+    ),
+    "forest": Family(classics.Forest(), {"one_hot": 4}, _FOREST, slowness=3),
+    "extra_trees": Family(classics.Forest(randomised=True), {"one_hot": 4}, _FOREST, slowness=2),
+    "svm": Family(
+        classics.Kernel(),
+        _SCALED,
+        {"alpha": (1e-4, 3), "gamma": (0.02, 5), "bins": [0, 4, 8]},
+        slowness=2.5,
+    ),
+    "mlp": Family(
+        Network(),
+        _SCALED,
+        {"n_estimators": (1, 8000), "learning_rate": (0.002, 0.02), "weight_decay": (0.01, 0.5)}
+        | {"width": [64, 96, 128, 192, 256], "depth": [1, 2, 3], "bins": [0, 4, 8, 16, 32, 48]}
+        | {"dropout": [0.0, 0.05, 0.12, 0.25, 0.4]},
+        slowness=0.05,
+        is_essential=True,
+    ),
+    "neighbours": Family(classics.Neighbours(), _SCALED, {"n_neighbors": (3, 100)}, slowness=1),
+}
+
+
+def load_failure(name: str) -> str | None:
+    """Import a family's installed library. If that fails, return why and what to do."""
+    library = FAMILIES[name].model.library
+    try:
+        import_module(library)
+    except Exception as error:
+        return (
+            f"{library} is installed but cannot be loaded. Reinstall it, or install the system "
+            f"library that it lacks (often OpenMP: libomp or libgomp). {error!r}"
+        )
+    return None
+
+
+def loads(name: str) -> bool:
+    """Whether a family's library can be loaded. If not, warn that the search goes on without."""
+    if failure := load_failure(name):
+        warn(f"The family {name!r} is left out: {failure}")
+    return not failure
+
+
+def build_families(names: Sequence[str] | None, table: Table, metric: Metric) -> dict[str, Any]:
+    """Return the named families, or all that are installed, as `BanditSearchCV` takes them."""
+    for name in names or ():
+        if name not in FAMILIES:
+            raise ValueError(f"Unknown family {name!r}. {suggest(name, list(FAMILIES))}")
+        if not find_spec(library := FAMILIES[name].model.library):
+            raise ImportError(f"The family {name!r} needs a package: pip install {library}")
+        if failure := load_failure(name):
+            raise ImportError(f"The family {name!r} cannot be used: {failure}")
+    if names is None:
+        names = [name for name, family in FAMILIES.items() if find_spec(family.model.library)]
+        # LightGBM opens every search. The other libraries are loaded when their turn comes.
+        names = [name for name in names if name != "lightgbm" or loads(name)]
+    classes = metric.n_classes
+    unused = {"categories"} if not table.levels.any() else set()
+    unused |= {"shrinkage"} if not classes else set()
     families = {}
-    for name in sorted(models, key=ORDER.index):
-        is_trees = name in (*BOOSTERS, "forest", "extra_trees")
-        encoder = TableEncoder(scale=not is_trees, regression=regression)
-        pipeline = Pipeline([("encode", encoder), ("model", models[name])])
-        families[name] = pipeline, auto_space(pipeline)
+    for name in names:
+        family = FAMILIES[name]
+        model = type(family.model)(**family.model.get_params() | {"classes": classes})
+        steps = TableReader(), Encoder(classes, **family.encoding), model
+        space = {
+            _path(key): as_range(ends) for key, ends in family.ranges.items() if key not in unused
+        }
+        if not metric.is_quick:
+            # The mean, which squared error finds, may serve such a metric badly.
+            space[_path("loss")] = (
+                [*model.losses, "log"] if metric.y.min() >= 0 else [*model.losses]
+            )
+        families[name] = Pipeline(list(zip(("read", "encode", "model"), steps, strict=True))), space
     return families
+
+
+def _path(name: str) -> str:
+    return f"encode__{name}" if hasattr(Encoder, name) else f"model__{name}"
+
+
+def opening(shape: Shape, names: Collection[str]) -> list[tuple[str, Params]]:
+    """Return settings that differ much from each other, those likeliest to count first."""
+    leaves = np.clip(0.35 * shape.rows**0.5, 4, 200)
+    columns = np.clip(2.5 * shape.columns**-0.5, 0.1, 0.6)
+    leaf_rows = np.clip(shape.rows**0.33, 1, shape.rows / 10)
+    # The penalty is added to a leaf's Hessian, which is tiny when a class has few rows.
+    penalty = max(shape.plenty**2, 0.02)
+    # Dropout blurs a quantity more than it steadies it, and many rows need none.
+    dropout = 0.25 if shape.classes and shape.rows < 20_000 else 0.0
+    # Ramps multiply the inputs, and so the cost.
+    bins = min(2000 / shape.columns, shape.rows / 20)
+
+    def trees(size: float, leaf: float, share: float, **others: Any) -> Params:
+        return {
+            "num_leaves": size * leaves,
+            "min_child_samples": leaf * leaf_rows,
+            "colsample_bytree": share * columns,
+            "reg_lambda": penalty,
+            "extra_trees": False,
+        } | others
+
+    def net(bins: float, depth: int, width: int, dropout: float) -> Params:
+        shape = {"bins": bins, "depth": depth, "width": width, "dropout": dropout}
+        return shape | {"learning_rate": 0.006, "weight_decay": 0.08}
+
+    def cat(depth: int, strength: float) -> Params:
+        return {"depth": depth, "l2_leaf_reg": 3, "rsm": 0.8 * columns, "random_strength": strength}
+
+    depth = 6 if shape.rows < 20_000 else 8
+    arms = [
+        ("lightgbm", trees(1, 0.8, 1, categories="native")),
+        ("mlp", net(min(bins, 32), 3, 96, dropout / 2)),
+        ("linear", {"alpha": 2, "shrinkage": 0.003 * (shape.classes > 2), "bins": min(bins, 4)}),
+        ("lightgbm", trees(2, 0.3, 1.4, categories="both", extra_trees=True)),
+        ("catboost", cat(depth, 1)),
+        ("mlp", net(min(bins, 4), 2, 128, dropout)),
+        ("extra_trees", {"max_features": 0.5, "min_samples_leaf": 2 if shape.classes else 1}),
+        ("svm", {"alpha": 0.05, "gamma": 0.3, "bins": 0}),
+        ("xgboost", trees(1, 0.4, 0.6)),
+        ("lightgbm", trees(0.3, 0.5, 0.6, categories="target")),
+        ("mlp", net(min(bins, 16), 2, 192, dropout)),
+        ("linear", {"alpha": 10, "shrinkage": 0, "bins": 0}),
+        ("forest", {"max_features": 0.25, "min_samples_leaf": 3}),
+        ("neighbours", {"n_neighbors": 15}),
+        ("boosting", trees(0.6, 1.5, 0.6)),
+        ("catboost", cat(depth - 2, 3)),
+    ]
+    if "lightgbm" not in names:
+        arms = [("boosting" if name == "lightgbm" else name, arm) for name, arm in arms]
+    losses = cycle(["squared", "absolute", "log", "absolute", "log", "log", "squared"])
+    arms = [(name, arm | {"loss": next(losses)}) for name, arm in arms]
+    return [(name, {_path(k): v for k, v in arm.items()}) for name, arm in arms if name in names]

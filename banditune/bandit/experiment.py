@@ -18,11 +18,11 @@ from banditune.beliefs.batches import Batch, summary
 from banditune.beliefs.checks import Seed, as_generator, check_count, check_number, finite_array
 from banditune.beliefs.labels import in_order, labelled
 from banditune.beliefs.learner import Learner
-from banditune.beliefs.protocol import Floats
 from banditune.beliefs.record import RecordChance
 from banditune.beliefs.subset import Subset
 from banditune.policies import Policy, Uniform, as_policy
 from banditune.policies.pairing import belief_for, checked_choice
+from banditune.support.arrays import Floats, Ints
 from banditune.support.messages import suggest
 
 OBJECTIVES = ("mean", "max")
@@ -110,7 +110,7 @@ class Bandit:
         self._costs = np.zeros(len(self.arms))
         self._failures, self._streaks = np.zeros((2, len(self.arms)), dtype=int)
         self._retired, self._fractional = np.zeros((2, len(self.arms)), dtype=bool)
-        self._offered: NDArray[np.intp] = np.arange(len(self.arms))
+        self._offered: Ints = np.arange(len(self.arms))
         self._start_records()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -489,7 +489,7 @@ class Bandit:
             rewards = {i: (int(n[i]), mean.item(i), scatter.item(i)) for i in eligible if n[i]}
             self._strata.add("logged", eligible, rewards)
 
-    def _in_block(self, offered: NDArray[np.intp]) -> Subset:
+    def _in_block(self, offered: Ints) -> Subset:
         """Return a view of the `offered` arms that counts only the pulls of the current block.
 
         A block gives each arm one pull. It is dropped if the eligible arms change, or if pulls made
@@ -520,7 +520,7 @@ class Bandit:
             hint = suggest(arm, names) if names else f"The arms are {list(self.arms)!r}."
             raise ValueError(f"Unknown arm {arm!r}. {hint}") from None
 
-    def _eligible(self, among: Iterable[Hashable] | None) -> NDArray[np.intp]:
+    def _eligible(self, among: Iterable[Hashable] | None) -> Ints:
         """Return the positions of the active arms, or of those `among` them; raise if none."""
         if not len(self._offered):
             raise RuntimeError("No arm is left: each was retired or failed max_failures times.")

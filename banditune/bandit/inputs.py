@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from banditune.beliefs.checks import check_count, finite_array
 from banditune.beliefs.labels import in_order, labelled
 from banditune.beliefs.learner import Learner
-from banditune.beliefs.protocol import Floats
+from banditune.support.arrays import Floats, Ints
 
 # Beliefs reach some way beyond the rewards, and must not overflow.
 MAX_REWARD = 1e301
@@ -78,7 +78,7 @@ def column(name: str, values: Any, n_rows: int | None = None) -> Any:
     return values
 
 
-def positions(arms: Any, position: Callable[[Any], int]) -> NDArray[np.intp]:
+def positions(arms: Any, position: Callable[[Any], int]) -> Ints:
     """Return the position of each row's arm. `position` is asked once for each distinct arm."""
     arms = column("arms", arms)
     try:
@@ -88,7 +88,7 @@ def positions(arms: Any, position: Callable[[Any], int]) -> NDArray[np.intp]:
         return np.array(_by_row(position, arms), dtype=np.intp)
 
 
-def reward_column(rewards: Any, index: NDArray[np.intp], belief: Learner) -> Floats:
+def reward_column(rewards: Any, index: Ints, belief: Learner) -> Floats:
     """Return the rewards of the arms at `index`; raise for the first that is not in bounds."""
     numbers = number_column("rewards", rewards, len(index), checked_reward)
     low, high = belief.bounds or (-np.inf, np.inf)

@@ -1,9 +1,8 @@
 """Which arm is best, and by how much, from independent posteriors tabulated at common points."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from banditune.beliefs.protocol import Floats
+from banditune.support.arrays import Floats, Ints
 
 # Gauss-Legendre nodes within each step of the table: exact for up to twice as many arms.
 N_NODES = 8
@@ -22,7 +21,7 @@ def chances_of_best(cdfs: Floats) -> Floats:
     return chances / chances.sum()
 
 
-def expected_losses(means: Floats, points: Floats, cdfs: Floats, shown: NDArray[np.intp]) -> Floats:
+def expected_losses(means: Floats, points: Floats, cdfs: Floats, shown: Ints) -> Floats:
     """Return the expected highest mean of the arms `shown`, less each arm's own, or else 0."""
     # The leader's loss is the area between its CDF and that of the maximum. Found directly, it
     # keeps its digits when it is tiny, and every other loss follows from it.

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
 from banditune.bandit import inputs
 from banditune.beliefs.batches import length
 from banditune.beliefs.checks import Seed, as_generator, check_number
 from banditune.beliefs.learner import Learner
-from banditune.beliefs.protocol import Floats
 from banditune.policies import Policy, as_policy
 from banditune.policies.pairing import belief_for, checked_choice
+from banditune.support.arrays import Floats, Ints
 from banditune.support.warning import warn
 
 # Counts of the arms that uniform logging would give less often than this draw a warning.
@@ -128,7 +128,7 @@ def replay(
     return ReplayResult(mean, error, belief.n_rewards, len(matched))
 
 
-def _logged_arms(arms: Any) -> tuple[list[Any], NDArray[np.intp]]:
+def _logged_arms(arms: Any) -> tuple[list[Any], Ints]:
     """Return the distinct arms, and the position among them of each row's."""
     seen: dict[Any, int] = {}
 
@@ -147,7 +147,7 @@ def _logged_arms(arms: Any) -> tuple[list[Any], NDArray[np.intp]]:
     return names, np.argsort([seen[name] for name in names])[index]
 
 
-def _weights(propensities: Any, index: NDArray[np.intp]) -> Floats:
+def _weights(propensities: Any, index: Ints) -> Floats:
     """Return the inverse of each row's propensity, scaled so that the largest is 1."""
     if propensities is None:
         counts = np.bincount(index)

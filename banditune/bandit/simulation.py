@@ -9,10 +9,10 @@ import numpy as np
 
 from banditune.beliefs.checks import Seed, as_generator, check_count
 from banditune.beliefs.learner import Learner
-from banditune.beliefs.protocol import Floats
 from banditune.policies import Policy, as_policy
 from banditune.policies.pairing import belief_for, checked_choice
 from banditune.policies.picking import largest
+from banditune.support.arrays import Floats
 from banditune.testbeds import Distributions, Environment, gaussian_testbed
 
 __all__ = ["SimulationResult", "gaussian_testbed", "simulate"]

@@ -16,12 +16,12 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import expit
 
 from banditune.bandit.inputs import MAX_REWARD
 from banditune.beliefs.checks import finite_array
 from banditune.beliefs.learner import Learner
+from banditune.support.arrays import Ints
 
 # The stakes, from 1e-6 to 0.95. Any weights are valid; these favour gaps that take from tens to
 # tens of thousands of pulls to see.
@@ -81,7 +81,7 @@ class StoppingRule:
         self._sd = scatter / np.sqrt(np.maximum(self._n, 1))
         self._bounds = bounds
 
-    def winner(self, active: NDArray[np.intp], n_first: int, alpha: float) -> int | None:
+    def winner(self, active: Ints, n_first: int, alpha: float) -> int | None:
         """Return the position of an active arm that beats all the others, if there is one.
 
         The first `n_first` arms were there from the start.

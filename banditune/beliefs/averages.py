@@ -9,8 +9,8 @@ import numpy as np
 from banditune.beliefs.batches import Part, length
 from banditune.beliefs.checks import PerArm, check_number, per_arm
 from banditune.beliefs.learner import Learner, untried_first
-from banditune.beliefs.protocol import Floats
-from banditune.beliefs.wary import POOLED_PULLS, Wary
+from banditune.beliefs.rare_rewards import POOLED_PULLS, RareRewards
+from banditune.support.arrays import Floats
 
 NO_TERMS: tuple[int, Any, Any, list[Floats]] = -2, 0, 0, []
 
@@ -34,7 +34,7 @@ class _Average(Learner):
 
 
 @dataclass(eq=False)
-class RunningMean(_Average, Wary):
+class RunningMean(_Average, RareRewards):
     """The mean of each arm's rewards. This is the default belief.
 
     Parameters

@@ -4,9 +4,8 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from banditune.beliefs.protocol import Floats
+from banditune.support.arrays import Floats, Ints
 
 # Contexts are summed this many numbers at a time, which stay in the processor's cache.
 BLOCK_SIZE = 2**15
@@ -18,7 +17,7 @@ Summary = tuple[int, float, float]
 class Batch:
     """Rewards with their contexts, if any. `rows_of` holds the rows of each arm that has some."""
 
-    def __init__(self, index: NDArray[np.intp], rewards: Floats, contexts: Floats | None) -> None:
+    def __init__(self, index: Ints, rewards: Floats, contexts: Floats | None) -> None:
         self.rewards, self.contexts = rewards, contexts
         ends = np.bincount(index).cumsum()
         # NumPy sorts small integer types in linear time.
@@ -32,7 +31,7 @@ class Part(NamedTuple):
     arm: int
     rewards: Floats
     mean: float
-    rows: NDArray[np.intp]
+    rows: Ints
     earlier: int
     contexts: Any
 

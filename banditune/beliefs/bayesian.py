@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy.special import softmax, xlog1py, xlogy
 
 from banditune.beliefs.batches import Batch, Part
 from banditune.beliefs.checks import PerArm, check_number, finite_array, per_arm
 from banditune.beliefs.labels import in_order, labelled
 from banditune.beliefs.learner import Learner
-from banditune.beliefs.protocol import Floats, Index
+from banditune.beliefs.protocol import Index
+from banditune.support.arrays import Floats, Ints
 
 
 def _check_bernoulli(reward: Any, remedy: str) -> None:
@@ -230,7 +231,7 @@ class Discrete(Learner):
         """Bernoulli rewards lie from 0 to 1."""
         return (0, 1) if self.noise is None else None
 
-    def tabulate(self, shown: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
+    def tabulate(self, shown: Ints) -> tuple[Floats, Floats, Floats]:
         """Return the posterior means, and the `shown` arms' CDFs before and after each value."""
         order = self._values.argsort()
         edges = np.pad(self._chances[shown][:, order].cumsum(axis=1), ((0, 0), (1, 0)))

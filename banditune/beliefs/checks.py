@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from banditune.beliefs.labels import in_order
-from banditune.beliefs.protocol import Floats
+from banditune.support.arrays import Floats
 
 # One number for all the arms, one for each in order, or a dict or Series by arm.
 PerArm: TypeAlias = ArrayLike | Mapping[Any, float]

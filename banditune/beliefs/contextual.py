@@ -11,15 +11,15 @@ import numpy as np
 from banditune.beliefs.batches import Part, condensed
 from banditune.beliefs.checks import check_count, check_number
 from banditune.beliefs.learner import Learner
-from banditune.beliefs.protocol import Floats
-from banditune.beliefs.wary import POOLED_PULLS, Wary
+from banditune.beliefs.rare_rewards import POOLED_PULLS, RareRewards
+from banditune.support.arrays import Floats
 
 # The prior standard deviation of an intercept, in units of the noise: flat, for all purposes.
 INTERCEPT_SD = 1e4
 
 
 @dataclass(eq=False)
-class Linear(Wary):
+class Linear(RareRewards):
     """Bayesian ridge regression of each arm's reward on the context, with a free intercept.
 
     It knows how sure it is in each context, so with `UCB` it gives LinUCB, and with `Thompson`

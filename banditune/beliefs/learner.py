@@ -11,7 +11,8 @@ from scipy.special import ndtr
 
 from banditune.beliefs.batches import Batch, Part, pooled, summary
 from banditune.beliefs.checks import per_arm
-from banditune.beliefs.protocol import Floats, Index
+from banditune.beliefs.protocol import Index
+from banditune.support.arrays import Floats, Ints
 
 # The variance of all rewards counts as this many pulls in the estimate of the noise. It errs high,
 # so a few rewards that happen to agree do not end exploration.
@@ -167,7 +168,7 @@ class Learner:
 
         return norm(self.estimate[index], self._spread(self.seen)[index])
 
-    def tabulate(self, shown: NDArray[np.intp]) -> tuple[Floats, Floats, Floats]:
+    def tabulate(self, shown: Ints) -> tuple[Floats, Floats, Floats]:
         """Return every arm's posterior mean, some points, and the `shown` arms' CDFs at them.
 
         The points rise, and cover where the highest mean among those arms may lie.

@@ -5,7 +5,8 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+from banditune.support.arrays import Floats
+
 # A position on the last axis: an integer for one bandit, an array of them for many runs at once.
 Index: TypeAlias = Any
 

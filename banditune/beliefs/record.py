@@ -7,7 +7,8 @@ import numpy as np
 
 from banditune.beliefs.batches import Part
 from banditune.beliefs.learner import Learner, untried_first
-from banditune.beliefs.protocol import Floats, Index
+from banditune.beliefs.protocol import Index
+from banditune.support.arrays import Floats
 
 # The tail is fitted to this many of an arm's best rewards: few enough that a tuner's bad trials,
 # and its early ones, play no part.

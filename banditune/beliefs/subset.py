@@ -1,15 +1,15 @@
 """A view of some of a belief's arms."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from banditune.beliefs.protocol import Belief, Floats
+from banditune.beliefs.protocol import Belief
+from banditune.support.arrays import Floats, Ints
 
 
 class Subset:
     """A belief that shows a policy only the arms at the positions `shown`."""
 
-    def __init__(self, belief: Belief, shown: NDArray[np.intp]) -> None:
+    def __init__(self, belief: Belief, shown: Ints) -> None:
         self._belief, self._shown = belief, shown
         self.arms, self.count, self.step = belief.arms[shown], belief.count[shown], belief.step
         self.scale = belief.scale

@@ -8,7 +8,7 @@ import numpy as np
 
 from banditune.comparison.runs import Contest
 from banditune.comparison.trials import Trial, Tuner
-from banditune.scheduling.records import Point
+from banditune.scheduling.pulls import Point
 from banditune.space.dimensions import Dimension, Range
 from banditune.space.families import Branch
 

@@ -8,12 +8,13 @@ from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import get_tags
 
 from banditune.comparison.runs import Contest, Finish
-from banditune.objectives.cv.folds import Folds, Rows
-from banditune.scheduling.records import Pull
+from banditune.objectives.cv.folds import Folds
+from banditune.scheduling.pulls import Pull
 from banditune.space.families import configure
+from banditune.support.arrays import Ints
 
 
-def set_aside(folds: Folds, share: float, seed: int) -> tuple[Rows, Rows]:
+def set_aside(folds: Folds, share: float, seed: int) -> tuple[Ints, Ints]:
     """Return the rows to search and the rows to hold out, each in its original order.
 
     Where the folds follow time, the two parts keep the folds' gap, and their groups apart if the
@@ -34,7 +35,7 @@ def set_aside(folds: Folds, share: float, seed: int) -> tuple[Rows, Rows]:
     return searched, held_out
 
 
-def restrict(whole: Contest, folds: Folds, rows: Rows) -> Contest:
+def restrict(whole: Contest, folds: Folds, rows: Ints) -> Contest:
     """Return a contest on some rows only, with folds drawn on them by `whole.splitter`.
 
     Folds that were listed in advance cannot be drawn again, so they lose the other rows.

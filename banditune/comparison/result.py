@@ -14,7 +14,7 @@ from banditune.comparison.speedup import CONFIDENCE, Progress, speedup, speedup_
 from banditune.reports.intervals import CONFIDENCE as HELD_OUT_CONFIDENCE
 from banditune.reports.intervals import paired_intervals
 from banditune.reports.tables import html_table, signed, text_table
-from banditune.space.dimensions import Floats
+from banditune.support.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from banditune.space.dimensions import Floats
+from banditune.support.arrays import Floats, Ints
 
 # The same fold scores, summed in another order, can differ by about this share.
 ROUNDING = 1e-12
@@ -94,5 +94,5 @@ def speedup_interval(
     return float(low), float(high)
 
 
-def _step(steps: Floats, spent: Floats | float) -> NDArray[np.intp] | np.intp:
+def _step(steps: Floats, spent: Floats | float) -> Ints | np.intp:
     return np.searchsorted(steps, spent, side="right") - 1

@@ -10,7 +10,7 @@ from time import perf_counter
 
 from banditune.comparison.runs import Contest, Finish, Run, best_of
 from banditune.reports.naming import arm_name
-from banditune.scheduling.records import Outcome, Point, Pull, Score
+from banditune.scheduling.pulls import Outcome, Point, Pull, Score
 from banditune.workers import open_workers
 from banditune.workers.protocol import Lost, Workers
 

@@ -9,8 +9,8 @@ from scipy import stats
 
 from banditune.journal.rerunning import Run
 from banditune.journal.sampling import Saved, SavedArm, arms_by_folds, cheap_fits, middling_peer
-from banditune.scheduling.records import Pull, Record, Score
-from banditune.space.dimensions import Floats
+from banditune.scheduling.pulls import Pull, Record, Score
+from banditune.support.arrays import Floats
 
 # Another number of threads sums in another order, which moves a score by less than this share.
 ROUNDING = 1e-7

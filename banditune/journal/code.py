@@ -17,6 +17,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from banditune.support.installed import blocks, is_installed
+from banditune.support.moved import released_name
 
 # A call of one of these changes the container that it is called on.
 MUTATORS = frozenset({"add", "append", "appendleft", "extend", "insert", "setdefault", "update"})
@@ -32,7 +33,7 @@ def describe_code(obj: Any) -> tuple[Any, ...] | None:
     if isinstance(obj, ModuleType):
         return "module", obj.__name__, _release(obj.__name__) if _is_library(obj) else None
     if isinstance(obj, type | FunctionType) and _is_exported(obj):
-        return "library", obj.__module__, obj.__qualname__, _release(obj.__module__)
+        return "library", *released_name(obj), _release(obj.__module__)
     if isinstance(obj, type):
         return "class", obj.__name__, obj.__bases__, _members(obj)
     if isinstance(obj, FunctionType):

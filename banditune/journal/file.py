@@ -14,9 +14,9 @@ from filelock import FileLock, Timeout
 from banditune.journal.arrays import ArrayFile
 from banditune.journal.keys import Outline
 from banditune.journal.lines import from_record, to_line, to_record
-from banditune.journal.reach import Stamp
+from banditune.journal.stamps import Stamp
 from banditune.objectives.cv.keeping import kept_by
-from banditune.scheduling.records import Record
+from banditune.scheduling.pulls import Record
 from banditune.support.warning import warn
 
 FORMAT = "banditune-journal"

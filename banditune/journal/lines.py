@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from banditune.journal.arrays import ArrayFile
-from banditune.scheduling.records import Outcome, Pull, Record, Score
+from banditune.scheduling.pulls import Outcome, Pull, Record, Score
 
 
 def to_line(content: dict[str, Any]) -> bytes:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from banditune.objectives.functions import Generator
-from banditune.scheduling.records import Outcome, Pull, Score
+from banditune.scheduling.pulls import Outcome, Pull, Score
 from banditune.workers.protocol import Lost, Workers
 
 # Not every back end can end a fit. One is left when its limit and this time to start have passed.

@@ -12,14 +12,14 @@ from banditune.journal.checking import Check
 from banditune.journal.file import Journal, claim
 from banditune.journal.hashing import Hasher, fingerprint
 from banditune.journal.keys import find_keys
-from banditune.journal.reach import Stamp, holds_own_code, may_change, stamp
 from banditune.journal.rerunning import Run, rerunner
 from banditune.journal.restarts import note_search, warn_of_other_key, warn_of_restart
 from banditune.journal.sampling import SavedArm, arms_by_folds, arms_by_steps, pull_up_to
+from banditune.journal.stamps import Stamp, holds_own_code, may_change, stamp
 from banditune.objectives.cv.evaluation import CrossValidation
 from banditune.objectives.functions import Function, Generator
 from banditune.objectives.protocol import Objective
-from banditune.scheduling.records import Record
+from banditune.scheduling.pulls import Record
 from banditune.support.warning import warn
 from banditune.workers.protocol import Workers, limit_of
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from banditune.scheduling.records import Pull, Record, Score
+from banditune.scheduling.pulls import Pull, Record, Score
 
 # A fit is cheap if it took at most twice as long as the quickest, plus these seconds.
 CHEAP_SECONDS = 0.05

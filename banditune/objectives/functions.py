@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from banditune.objectives.cv.scoring import SINGLE
-from banditune.objectives.runs import Run
+from banditune.objectives.runs import LiveRun
 from banditune.scheduling.homes import Errand
-from banditune.scheduling.records import Outcome, Pull, Score
+from banditune.scheduling.pulls import Outcome, Pull, Score
 from banditune.scheduling.steps import FAILED_AMONG_OTHERS, HOLDS_PROGRAM
 from banditune.space.dimensions import Point
 from banditune.space.families import Branch
@@ -119,13 +119,13 @@ class Generator(Function):
     swaps: bool = True
     concludes: bool = True
     is_over: bool = False
-    _runs: dict[tuple[int, Point], Run] = field(default_factory=dict, init=False)
+    _runs: dict[tuple[int, Point], LiveRun] = field(default_factory=dict, init=False)
 
     def identity(self) -> tuple[Any, ...]:
         return *super().identity(), self.n_steps
 
     def train(self, pull: Pull, attempt: int) -> Outcome:
-        """Run an arm alone up to the step of `pull`, and return the last score that it gave.
+        """LiveRun an arm alone up to the step of `pull`, and return the last score that it gave.
 
         The first attempt has the seed that the search would give it, and each later one another.
         """
@@ -157,7 +157,7 @@ class Generator(Function):
         run = self._runs.pop((step.branch, step.point), None)
         if not step.fold:
             seed = hash((self.seed, step.branch, step.point)) % 2**32 if self.swaps else None
-            run = Run(partial(self._begin, step), seed, threaded=not alone)
+            run = LiveRun(partial(self._begin, step), seed, threaded=not alone)
         if run is None:
             # It was lost with its worker.
             return Outcome((), 0.0)
@@ -165,7 +165,7 @@ class Generator(Function):
         suspect = {FAILED_AMONG_OTHERS: 1.0} if not alone else None
         return self._timed(partial(self._step, run, step), suspect)
 
-    def _step(self, run: Run, pull: Pull) -> Score:
+    def _step(self, run: LiveRun, pull: Pull) -> Score:
         with ExitStack() as stack:
             stack.callback(run.close)
             try:
@@ -183,8 +183,8 @@ class Generator(Function):
                     return replace(score, test=score.test | {HOLDS_PROGRAM: 1.0})
             return score
 
-    def _conclude(self, run: Run) -> None:
-        """Run the code after the loop, unless the loop is known to be longer than `n_steps`."""
+    def _conclude(self, run: LiveRun) -> None:
+        """LiveRun the code after the loop, unless the loop is known to be longer than `n_steps`."""
         if self.concludes and not run.has_more:
             with suppress(StopIteration):
                 run.step()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
-from banditune.scheduling.records import Outcome, Pull
+from banditune.scheduling.pulls import Outcome, Pull
 from banditune.space.families import Branch
 from banditune.space.region import Region
 

@@ -33,7 +33,7 @@ SIGNAL_SECONDS = 0.1
 RANGE_ITERATOR = type(iter(range(0)))
 
 
-class Run:
+class LiveRun:
     """The live training loop of one arm.
 
     Parameters
@@ -85,7 +85,7 @@ class Run:
         return found
 
     def close(self) -> None:
-        """Run the loop's ``finally`` blocks, and end the programs that they leave running."""
+        """LiveRun the loop's ``finally`` blocks, and end the programs that they leave running."""
         programs = self.programs()
         # A run that fails to tidy up has still given its scores.
         with suppress(Exception):

@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from banditune.plots.canvas import COLOURS, GREY, WIDTH, axes, bold, title
 from banditune.plots.scale import lowest_shown, metric_label, natural
@@ -14,7 +13,8 @@ from banditune.reports import Reports
 from banditune.reports.naming import as_code
 from banditune.reports.standings import Standings
 from banditune.reports.tables import counted, shorten
-from banditune.space.dimensions import WIDE_RATIO, Floats, Range, is_number
+from banditune.space.dimensions import WIDE_RATIO, Range, is_number
+from banditune.support.arrays import Floats, Ints
 from banditune.support.messages import suggest
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Panel(NamedTuple):
 
     family: str | None
     name: str
-    arms: NDArray[np.intp]
+    arms: Ints
     values: list[Any]
 
 
@@ -142,7 +142,7 @@ def _labels(values: list[Any]) -> list[str]:
     return [texts[id(value)] for value in values]
 
 
-def _floor(standings: Standings, arms: NDArray[np.intp]) -> float:
+def _floor(standings: Standings, arms: Ints) -> float:
     """Return the lowest score shown. Poor settings matter here, so it is lower than in a race."""
     scores = standings.mean[np.intersect1d(standings.ranked, arms)]
     floor = lowest_shown(scores, scores[:0])

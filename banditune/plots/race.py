@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from banditune.plots.canvas import COLOURS, GREY, HEIGHT, LABEL_WIDTH, axes, bold, legend, title
 from banditune.plots.scale import lowest_shown, metric_label, natural
@@ -11,7 +10,7 @@ from banditune.plots.spending import resolve_unit, unit_label
 from banditune.reports import Reports
 from banditune.reports.standings import Standings
 from banditune.reports.tables import counted
-from banditune.space.dimensions import Floats
+from banditune.support.arrays import Floats, Ints
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -139,7 +138,7 @@ def _scatter(
     return entries
 
 
-def _groups(standings: Standings) -> list[tuple[str, str, NDArray[np.intp]]]:
+def _groups(standings: Standings) -> list[tuple[str, str, Ints]]:
     """Return a label, a colour and the arms of each group: an arm if few, or else a family."""
     ranked = standings.ranked
     rivals = ranked[ranked != standings.winner]

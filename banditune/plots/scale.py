@@ -7,7 +7,7 @@ import numpy as np
 from banditune.plots.canvas import LABEL_WIDTH
 from banditune.reports.standings import Standings
 from banditune.reports.tables import shorten
-from banditune.space.dimensions import Floats
+from banditune.support.arrays import Floats
 
 # The axis spans at most this many times the range of the leaders. One diverged model would
 # otherwise flatten all the rest into a line.

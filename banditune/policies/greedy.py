@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from banditune.beliefs.checks import check_number
 from banditune.beliefs.learner import untried_first
-from banditune.beliefs.protocol import Belief, Floats, Index
+from banditune.beliefs.protocol import Belief, Index
 from banditune.policies.picking import TIE_WIDTH, annealed, leaders, pick_among, pick_leader
+from banditune.support.arrays import Floats, Mask
 
 # Arms are set aside by their mean plus this many spreads, so that one unlucky pull is not fatal.
 BENEFIT_OF_DOUBT = 2.0
@@ -138,7 +138,7 @@ class SuccessiveEpsilonGreedy:
         if round_ == 0:
             return pick_leader(mean, belief, rng)
 
-        def survivors() -> NDArray[np.bool_]:
+        def survivors() -> Mask:
             kept = min(n_arms, max(MIN_SURVIVORS, math.ceil(n_arms * self.keep**round_)))
             hope = mean + BENEFIT_OF_DOUBT * belief.spread
             bar = np.partition(hope, -kept, axis=-1)[..., -kept, None]
@@ -155,7 +155,7 @@ def _all_arms() -> np.bool_:
 def _explore_or_exploit(
     mean: Floats,
     belief: Belief,
-    others: Callable[[], NDArray[np.bool_] | np.bool_],
+    others: Callable[[], Mask | np.bool_],
     epsilon: float,
     rng: np.random.Generator,
 ) -> Index:

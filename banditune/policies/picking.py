@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from banditune.beliefs.protocol import Belief, Floats, Index
+from banditune.beliefs.protocol import Belief, Index
+from banditune.support.arrays import Floats, Mask
 
 # Values this close, in units of the noise, are tied. Rounding differs when the rewards are
 # rescaled, and it must not settle a choice.
@@ -13,7 +14,7 @@ TIE_WIDTH = 1e-9
 LOWEST = -np.inf
 
 
-def pick_among(allowed: NDArray[np.bool_], rng: np.random.Generator) -> Index:
+def pick_among(allowed: Mask, rng: np.random.Generator) -> Index:
     """Return the position of a random true entry in each row."""
     if allowed.ndim == 1:
         options = allowed.nonzero()[0]
@@ -35,7 +36,7 @@ def largest(values: NDArray[Any]) -> Any:
     return np.take_along_axis(values, values.argmax(axis=-1)[..., None], axis=-1)
 
 
-def leaders(values: Floats, belief: Belief) -> NDArray[np.bool_]:
+def leaders(values: Floats, belief: Belief) -> Mask:
     """Mark the largest values in each row, which are in the units of the rewards."""
     return values >= largest(values) - TIE_WIDTH * belief.scale
 

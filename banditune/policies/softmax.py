@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from banditune.beliefs.checks import check_number
-from banditune.beliefs.protocol import Belief, Floats, Index
+from banditune.beliefs.protocol import Belief, Index
 from banditune.policies.picking import annealed, largest
+from banditune.support.arrays import Floats
 
 # A scale taken from a few rewards can be far too small, and one huge step is never undone. So the
 # advantage is capped at this many units of noise for each reward seen, which binds only at first.

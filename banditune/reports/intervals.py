@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import chdtri, erf, stdtrit
 
-from banditune.space.dimensions import Floats
+from banditune.support.arrays import Floats
 
 # The chance that all the intervals of a search hold at once.
 CONFIDENCE = 0.95

@@ -4,13 +4,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from banditune.reports.naming import as_keywords
 from banditune.reports.source import Source
 from banditune.reports.tables import counted, shorten
 from banditune.scheduling.paired import PairedFolds
-from banditune.space.dimensions import Floats
+from banditune.support.arrays import Floats, Ints
 
 
 class Standings:
@@ -44,7 +43,7 @@ class Standings:
         results, key = source.columns, source.key
         self.families, self.params = results["estimator"], results["params"]
         self.mean: Floats = results[f"mean_test_{key}"]
-        self.n_folds: NDArray[np.intp] = results["n_folds"]
+        self.n_folds: Ints = results["n_folds"]
         self.fit_time: Floats = results["mean_fit_time"]
         self.n_splits, self.winner, self.metric = source.n_folds, source.winner, source.metric
         negated = source.minimize or self.metric.startswith("neg_")

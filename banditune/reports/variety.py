@@ -4,18 +4,18 @@ from collections import defaultdict
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
 from banditune.estimators.registry import find
 from banditune.reports.standings import Standings
 from banditune.space.dimensions import Choice
 from banditune.space.families import Branch
+from banditune.support.arrays import Floats, Ints
 
 # Two values within this share of their range are much the same setting.
 NEAR = 0.05
 
 
-def varied_rows(standings: Standings, top: int) -> NDArray[np.intp]:
+def varied_rows(standings: Standings, top: int) -> Ints:
     """Return up to `top` positions in `standings.ranked`, in order.
 
     Of the sizes of one ensemble only the best is taken, unless there is no other model. An arm
@@ -34,7 +34,7 @@ def varied_rows(standings: Standings, top: int) -> NDArray[np.intp]:
     picked: list[int] = []
     spare: list[int] = []
     seen_scores: set[tuple[str, bytes]] = set()
-    seen_places: dict[Branch, list[NDArray[np.float64]]] = defaultdict(list)
+    seen_places: dict[Branch, list[Floats]] = defaultdict(list)
     for row in rows:
         arm, (branch, point) = standings.ranked[row], arms[row]
         # A parameter with no effect gives the same score on every fold. On one, it may be chance.

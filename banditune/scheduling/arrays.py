@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 
-class Column:
+class Buffer:
     """An append-only array with amortised constant-time growth; `values` is a writable view."""
 
     __slots__ = ("_buffer", "values")

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.settings import Settings
-from banditune.space.dimensions import Floats
+from banditune.support.arrays import Floats, Mask
 
 # What proposing and dispatching a pull take, which is more than the quickest fits do.
 OVERHEAD_SECONDS = 0.003
@@ -139,7 +138,7 @@ class Budget:
         """Return what fits of these lengths take from the budget: their time, or else one each."""
         return seconds + OVERHEAD_SECONDS if self.is_timed else np.ones(len(seconds))
 
-    def affordable(self) -> NDArray[np.bool_]:
+    def affordable(self) -> Mask:
         """Mark the arms that can still be finished."""
         owed = self.ledger.n_folds - self.ledger.claimed.values
         within = owed <= self.fits_left

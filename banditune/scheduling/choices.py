@@ -17,15 +17,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from banditune.policies import Policy
 from banditune.policies.pairing import checked_choice
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.surrogate import expected_excess
-from banditune.space.dimensions import Floats
-
-Ints = NDArray[np.intp]
+from banditune.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ import numpy as np
 
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.fidelity import Curves, Fidelities
-from banditune.scheduling.records import Pull, Watch, with_code
-from banditune.space.dimensions import Floats, Point
+from banditune.scheduling.pulls import Pull, Watch, with_code
+from banditune.space.dimensions import Point
+from banditune.support.arrays import Floats
 
 
 class Drafts(Fidelities):

@@ -11,7 +11,7 @@ from banditune.scheduling.budget import Budget
 from banditune.scheduling.choices import Chooser
 from banditune.scheduling.drafts import Drafts, fidelities_for
 from banditune.scheduling.proposals import Proposer
-from banditune.scheduling.records import Pull, Start
+from banditune.scheduling.pulls import Pull, Start
 
 
 class Explorer:

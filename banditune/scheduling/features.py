@@ -3,21 +3,21 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from banditune.space.dimensions import Choice, Dimension, Floats, is_number
+from banditune.space.dimensions import Choice, Dimension, is_number
 from banditune.space.region import Region
+from banditune.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
-class Batch:
+class Points:
     """Points of one region: their codes, and their features for the models."""
 
     codes: Floats
     features: Floats
 
 
-class Encoder:
+class PointEncoder:
     """Makes features of every axis of a region but `skipped`.
 
     An ordered dimension gives its position, and any other list an indicator for each value.
@@ -31,11 +31,11 @@ class Encoder:
     def __init__(self, region: Region, skipped: int | None) -> None:
         self._dimensions = {a: d for a, d in enumerate(region.dimensions) if a != skipped}
         widths = [_encode(d, np.zeros(0)).shape[1] for d in self._dimensions.values()]
-        self.owners: NDArray[np.intp] = np.repeat(np.array([*self._dimensions], np.intp), widths)
+        self.owners: Ints = np.repeat(np.array([*self._dimensions], np.intp), widths)
 
-    def __call__(self, codes: Floats) -> Batch:
+    def __call__(self, codes: Floats) -> Points:
         columns = [_encode(d, codes[:, axis]) for axis, d in self._dimensions.items()]
-        return Batch(codes, np.hstack([codes[:, :0], *columns]))
+        return Points(codes, np.hstack([codes[:, :0], *columns]))
 
 
 def _encode(dimension: Dimension, codes: Floats) -> Floats:
@@ -55,7 +55,7 @@ def log_values(region: Region, axis: int, codes: Floats) -> Floats:
     return np.log([v or max(positive) or 1.0 for v in positive])[codes[:, axis].astype(int)]
 
 
-def linear_trend(seen: Batch, y: Floats, weights: Floats, new: Batch) -> Floats:
+def linear_trend(seen: Points, y: Floats, weights: Floats, new: Points) -> Floats:
     """Predict by weighted ridge regression, which stays near the mean while points are few."""
     centre, level = weights @ seen.features / weights.sum(), weights @ y / weights.sum()
     centred = seen.features - centre

@@ -9,12 +9,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from banditune.scheduling.budget import Budget
-from banditune.scheduling.features import Batch, linear_trend, log_values
-from banditune.scheduling.records import Pull, Watch, WhileRising, with_code
-from banditune.space.dimensions import Floats, Point
+from banditune.scheduling.features import Points, linear_trend, log_values
+from banditune.scheduling.pulls import Pull, Watch, WhileRising, with_code
+from banditune.space.dimensions import Point
+from banditune.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Curves:
         The best arm's estimate plus `gain`; −∞ if there is none.
     """
 
-    best: NDArray[np.intp]
-    top: NDArray[np.intp]
+    best: Ints
+    top: Ints
     gain: Floats
     score: Floats
 
@@ -211,7 +211,7 @@ class Fidelities:
         power = min(math.log(max(slow / max(quick, 1e-9), 1), more / few), 2)
         return float(slow * (self._region.rows / more) ** power)
 
-    def set_levels(self, curves: Curves, seen: Batch, new: Batch) -> Floats | float:
+    def set_levels(self, curves: Curves, seen: Points, new: Points) -> Floats | float:
         """Set each candidate's rounds. Return a factor below 1 for those that need more than the
         space allows.
         """
@@ -223,7 +223,7 @@ class Fidelities:
             new.codes[:, self.axis] = self.starts()[0][self.axis]
             return 1.0
 
-        def log_rate(batch: Batch) -> Floats | float:
+        def log_rate(batch: Points) -> Floats | float:
             axis = hints.rate_axis
             return 0.0 if axis is None else log_values(self._region, axis, batch.codes)
 

@@ -8,12 +8,11 @@ tells about a run.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from banditune.scheduling.surrogate import inverse_factor, matern
-from banditune.space.dimensions import Floats
+from banditune.support.arrays import Floats, Ints
 
 # The medians of log-normal priors, for standardised scores: the length of a feature for each root
 # of their number; the length in depth; the sizes of the shared part, the own part and the noise.
@@ -27,7 +26,7 @@ class Sites(NamedTuple):
 
     features: Floats
     depth: Floats
-    arms: NDArray[np.intp]
+    arms: Ints
 
     @property
     def inputs(self) -> Floats:
@@ -75,7 +74,7 @@ class Forecast:
         self._factor = inverse_factor(covariance + self._noise * np.eye(len(covariance)))
         self._whitened = self._factor[: len(y), : len(y)] @ y
 
-    def __call__(self, features: Floats, arms: NDArray[np.intp]) -> tuple[Floats, Floats]:
+    def __call__(self, features: Floats, arms: Ints) -> tuple[Floats, Floats]:
         """Return the mean and the spread of some runs' last scores. A new arm's number is −1."""
         ends = Sites(features, np.ones(len(arms)), arms)
         projected = self._kernel(ends, self._seen) @ self._factor.T

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from banditune.scheduling.records import Pull
+from banditune.scheduling.pulls import Pull
 from banditune.scheduling.steps import StepLedger
 from banditune.space.dimensions import Point
 from banditune.workers.protocol import Workers

@@ -4,19 +4,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from banditune.scheduling.arrays import Column
+from banditune.scheduling.arrays import Buffer
 from banditune.scheduling.paired import PairedFolds
-from banditune.scheduling.records import Outcome, Pull, Score
+from banditune.scheduling.pulls import Outcome, Pull, Score
 from banditune.space.dimensions import Point
 from banditune.space.region import Region
+from banditune.support.arrays import Floats, Mask
 
 # Branches past this many share a group, which bounds the work of updating the belief.
 MAX_GROUPS = 16
 
 
-def since_gain(scores: NDArray[np.float64], noise: float) -> int:
+def since_gain(scores: Floats, noise: float) -> int:
     """Count the scores after the last that beat all before it by more than `noise`."""
     gains = np.flatnonzero(scores[1:] > np.maximum.accumulate(scores)[:-1] + noise)
     return max(len(scores) - 1, 0) - (gains[-1] + 1 if len(gains) else 0)
@@ -32,13 +32,13 @@ class Ledger:
     ----------
     order : list of int
         The folds as a cycle, which each curve plays from a start of its own.
-    branch, curve, level : Column
+    branch, curve, level : Buffer
         For each arm: its branch, the first arm on its curve, and its rounds or epochs.
-    played, claimed : Column
+    played, claimed : Buffer
         Folds scored, and folds scored or in flight.
-    cost : Column
+    cost : Buffer
         The seconds that its latest fit took, or would have taken alone.
-    dropped : Column
+    dropped : Buffer
         Whether its curve went on to a further fold without it.
     curves : dict
         The arms on each curve.
@@ -58,9 +58,17 @@ class Ledger:
         self.belief = PairedFolds(self.n_folds, self._groups.max() + 1)
         self.points: list[Point] = []
         self.scores: list[dict[int, Score]] = []
-        self.branch, self.curve, self.level = Column(np.intp), Column(np.intp), Column(np.intp)
-        self.played, self.claimed = Column(np.intp), Column(np.intp)
-        self.cost, self.failed, self.dropped = Column(float), Column(bool), Column(bool)
+        self.branch, self.curve, self.level = (
+            Buffer(np.intp),
+            Buffer(np.intp),
+            Buffer(np.intp),
+        )
+        self.played, self.claimed = Buffer(np.intp), Buffer(np.intp)
+        self.cost, self.failed, self.dropped = (
+            Buffer(float),
+            Buffer(bool),
+            Buffer(bool),
+        )
         self.curves: dict[int, list[int]] = {}
         self.samples: list[list[tuple[int, float]]] = [[] for _ in regions]
         self.rows: dict[int, int] = {}
@@ -98,12 +106,12 @@ class Ledger:
             self._row(self.arm(branch, point))
 
     @property
-    def tried(self) -> NDArray[np.bool_]:
+    def tried(self) -> Mask:
         """Whether each arm has been scored, has been cut short or is in flight."""
         return (self.claimed.values > 0) | (self.cost.values > 0)
 
     @property
-    def awaited(self) -> NDArray[np.bool_]:
+    def awaited(self) -> Mask:
         """Whether each arm's first score is in flight."""
         return (self.claimed.values > 0) & (self.played.values == 0) & ~self.failed.values
 

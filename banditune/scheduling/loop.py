@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.planner import AHEAD, CHECKPOINT
-from banditune.scheduling.records import Outcome, Pull, Record, Score
+from banditune.scheduling.pulls import Outcome, Pull, Record, Score
 from banditune.workers.protocol import Lost, Workers
 
 OFF_PLAN = -1

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from banditune.scheduling.arrays import Column
-from banditune.scheduling.features import Encoder
+from banditune.scheduling.arrays import Buffer
+from banditune.scheduling.features import PointEncoder
 from banditune.scheduling.forecast import Forecast, Sites
 from banditune.scheduling.steps import StepLedger
 from banditune.scheduling.surrogate import expected_excess
-from banditune.space.dimensions import Floats, Point
+from banditune.space.dimensions import Point
+from banditune.support.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,11 @@ class Outlook:
         first = max(ledger.n_folds * pace.first_look, 1)
         count = math.ceil(math.log2(ledger.n_folds / first) - 0.5) + 1
         self.looks = np.unique(np.geomspace(ledger.n_folds, first, count).round()).astype(int)
-        self._encoders = [Encoder(region, None) for region in ledger.regions]
+        self._encoders = [PointEncoder(region, None) for region in ledger.regions]
         # Each branch has columns of its own, and with several one more that marks it.
         widths = [len(e.owners) + (len(self._encoders) > 1) for e in self._encoders]
         self._ends = np.cumsum(widths)
-        self._features = Column(float, sum(widths))
+        self._features = Buffer(float, sum(widths))
         self._model, self._tuned_at = Forecast(sum(widths)), 0
 
     def encode(self, branch: int, codes: Floats) -> Floats:
@@ -123,13 +123,13 @@ class Outlook:
         self.finished = float(scale(best)) if ledger.finished else -math.inf
         self.bar = max(self.finished, self.mean.max())
 
-    def gains(self, arms: NDArray[np.intp], bar: float | None = None) -> Floats:
+    def gains(self, arms: Ints, bar: float | None = None) -> Floats:
         """Return how far arms are expected to end above the `bar`, by default the best forecast."""
         return expected_excess(
             self.mean[arms] - (self.bar if bar is None else bar), self.spread[arms]
         )
 
-    def _scores(self) -> tuple[NDArray[np.intp], NDArray[np.intp], Floats]:
+    def _scores(self) -> tuple[Ints, Ints, Floats]:
         """List the scores at each look, of the best arms and then of the latest."""
         ledger, rows = self._ledger, list[tuple[int, int, float]]()
         best = np.argsort(-ledger.belief.mean, kind="stable")[: self._pace.modelled // 10]
@@ -146,7 +146,7 @@ class Outlook:
         arms, steps, scores = map(np.array, zip(*rows, strict=True))
         return arms, steps, scores
 
-    def _sites(self, arms: NDArray[np.intp], steps: NDArray[np.intp]) -> Sites:
+    def _sites(self, arms: Ints, steps: Ints) -> Sites:
         """Depth is 0 at the first look and 1 at the end."""
         first, last = self.looks[[0, -1]]
         depth = 1 - np.log(last / np.maximum(steps, first)) / (math.log(last / first) or 1)

@@ -18,7 +18,7 @@ from banditune.policies.pairing import checked_choice
 from banditune.scheduling.choices import NormalBelief
 from banditune.scheduling.outlook import Outlook, Pace, Prospect
 from banditune.scheduling.proposals import blas
-from banditune.scheduling.records import Pull, Start
+from banditune.scheduling.pulls import Pull, Start
 from banditune.scheduling.steps import CHECK, RETRY, StepBudget, StepLedger
 
 # The rules, in order. Each is a method below, and its name is the reason that a step is given.

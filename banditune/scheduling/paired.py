@@ -8,11 +8,10 @@ the question is always how a good arm would have scored.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
-from banditune.beliefs.protocol import Floats
-from banditune.scheduling.arrays import Column
+from banditune.scheduling.arrays import Buffer
+from banditune.support.arrays import Floats, Ints
 
 # Witnesses for each fold: enough for a variance, few enough to be alike.
 WITNESSES = 15
@@ -29,10 +28,10 @@ EASE, VARIANCE, OWN_LUCK, LUCK = range(4)
 # Scores are cut off this many units from the best arm's, so that their squares stay finite.
 FAR = 1e100
 
-Arms = NDArray[np.intp]
+Arms = Ints
 
 
-class Folds(NamedTuple):
+class FoldEffects(NamedTuple):
     """What some witnesses show of each fold.
 
     Attributes
@@ -64,7 +63,7 @@ class PairedFolds:
 
     Attributes
     ----------
-    scores : Column of shape (n_arms, n_folds)
+    scores : Buffer of shape (n_arms, n_folds)
         NaN where unplayed.
     ease : ndarray of shape (n_groups, n_folds)
         How far above its own mean an arm scores on each fold.
@@ -77,14 +76,18 @@ class PairedFolds:
     """
 
     def __init__(self, n_folds: int, n_groups: int = 1) -> None:
-        self.n_folds, self.scores = n_folds, Column(float, n_folds)
-        self._group, self._kin, self._count = Column(np.intp), Column(np.intp), Column(np.intp)
-        self._mean, self._spread = Column(float), Column(float)
+        self.n_folds, self.scores = n_folds, Buffer(float, n_folds)
+        self._group, self._kin, self._count = (
+            Buffer(np.intp),
+            Buffer(np.intp),
+            Buffer(np.intp),
+        )
+        self._mean, self._spread = Buffer(float), Buffer(float)
         self.noise = self.error = self._unit = 0.0
         self.freedom = self.witnesses = self._repeats = self._refitted_at = 0
         self.ease = np.zeros((n_groups, n_folds))
-        self._played, self._pulls = Column(bool, n_folds), Column(np.intp, 2)
-        self._average, self._deficit, self._rival = Column(float), Column(float), -1
+        self._played, self._pulls = Buffer(bool, n_folds), Buffer(np.intp, 2)
+        self._average, self._deficit, self._rival = Buffer(float), Buffer(float), -1
         # An estimate needs only sums over the folds played. They are kept up to date, so that a
         # pull takes no longer among thousands of folds. They are held in `_unit`, so that no scale
         # of scores overflows.
@@ -98,7 +101,7 @@ class PairedFolds:
             belief.add_arm(group, kin)
         usable = np.isfinite(scores)
         belief.scores.values[usable], belief._count.values[:] = scores[usable], usable.sum(axis=1)
-        belief._played.values[:], belief._pulls = usable, Column.of(np.argwhere(usable))
+        belief._played.values[:], belief._pulls = usable, Buffer.of(np.argwhere(usable))
         shares = 1 / np.maximum(belief._count.values[:, None], 1)
         belief._average.values[:] = (shares * np.where(usable, scores, 0)).sum(axis=1)
         belief._estimate(np.flatnonzero(belief._count.values))
@@ -192,7 +195,7 @@ class PairedFolds:
         shape = len(self.mean), len(terms) * self.n_folds
         played = coo_array((np.ones(len(arms)), (arms, cells)), shape)
         self._terms, self._totals = terms, terms.sum(axis=1)
-        self._sums = Column.of(played @ terms.reshape(shape[1], -1))
+        self._sums = Buffer.of(played @ terms.reshape(shape[1], -1))
 
     def _refit(self) -> None:
         """Measure the folds on the best arms, then on each group's, and estimate all arms anew."""
@@ -240,7 +243,7 @@ class PairedFolds:
         return arms[(played & (played.cumsum(axis=0) <= WITNESSES)).any(axis=1)]
 
 
-def _measure(scores: Floats, common: Folds | None) -> Folds:
+def _measure(scores: Floats, common: FoldEffects | None) -> FoldEffects:
     """Fit ``score = arm + fold`` by weighted least squares, near the `common` fit if given."""
     played = scores == scores
     # A witness that is over a unit behind the best on every fold counts less.
@@ -265,4 +268,4 @@ def _measure(scores: Floats, common: Folds | None) -> Folds:
     variance = (squares + POOL_WEIGHT * pooled) / (freedom + POOL_WEIGHT)
     # A group that has not met a fold may find it harder or easier than the others did.
     doubt = variance / (witnesses + 1) + guess * np.maximum(1 - witnesses, 0)
-    return Folds(ease, variance, doubt, residuals / np.sqrt(np.maximum(freedom, 1)))
+    return FoldEffects(ease, variance, doubt, residuals / np.sqrt(np.maximum(freedom, 1)))

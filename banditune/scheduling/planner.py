@@ -11,8 +11,8 @@ from banditune.policies import Policy
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.choices import Chooser
 from banditune.scheduling.explorer import Explorer
+from banditune.scheduling.pulls import Pull, Start
 from banditune.scheduling.race import Race
-from banditune.scheduling.records import Pull, Start
 
 # The rules, in order. Each is a method below, and its name is the reason that a pull is given.
 RULES = ("start", "sweep", "wait", "refine", "finish", "open", "climb", "race", "propose", "settle")

@@ -6,11 +6,12 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from banditune.scheduling.budget import Budget
-from banditune.scheduling.features import Batch, Encoder, linear_trend, log_values
+from banditune.scheduling.features import PointEncoder, Points, linear_trend, log_values
 from banditune.scheduling.fidelity import Curves, Fidelities
-from banditune.scheduling.records import Pull
+from banditune.scheduling.pulls import Pull
 from banditune.scheduling.surrogate import Surrogate
-from banditune.space.dimensions import Floats, Point
+from banditune.space.dimensions import Point
+from banditune.support.arrays import Floats
 
 
 @cache
@@ -27,7 +28,7 @@ class Proposer:
         self.fidelities, self._hints = fidelities, self._region.hints
         is_cautious = self._hints.trusted and (self._hints.few_rows or fidelities.is_drafting)
         self._caution = self._settings.caution if is_cautious else 1
-        self._encode = Encoder(self._region, fidelities.axis)
+        self._encode = PointEncoder(self._region, fidelities.axis)
         # A trend lures proposals far away, where a cautious search must not go.
         trend = 0 if is_cautious else self._settings.trend
         self._surrogate = Surrogate(self._encode.owners, self._settings, trend)
@@ -117,7 +118,7 @@ class Proposer:
         local[:] = np.where(moves, np.where(ordered, stepped, local), origin)
         return np.column_stack([d.code_at(positions[:, a]) for a, d in enumerate(dimensions)])
 
-    def _promise(self, curves: Curves, turn: int, seen: Batch, new: Batch) -> Floats:
+    def _promise(self, curves: Curves, turn: int, seen: Points, new: Points) -> Floats:
         """Return each candidate's expected improvement or, while too little is known, novelty."""
         ledger, settings = self._ledger, self._settings
         X, scored = seen.features, curves.score > -np.inf
@@ -150,10 +151,10 @@ class Proposer:
             y[pending] = self._surrogate.predict(*known, X[pending])[0][-pending.sum() :]
         return self._surrogate.expected_improvement(X, y, covariance, new.features)
 
-    def _cost(self, curves: Curves, seen: Batch, new: Batch) -> Floats:
+    def _cost(self, curves: Curves, seen: Points, new: Points) -> Floats:
         """Predict seconds a fit, as the prior times a trend in how far it has been off."""
 
-        def prior(batch: Batch) -> Floats:
+        def prior(batch: Points) -> Floats:
             powers = self._hints.cost_powers.items()
             terms = (power * log_values(self._region, axis, batch.codes) for axis, power in powers)
             return sum(terms, np.zeros(len(batch.codes)))

@@ -6,14 +6,12 @@ from functools import cache, cached_property
 from itertools import islice, zip_longest
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from banditune.scheduling.ledger import Ledger
-from banditune.scheduling.records import Pull
+from banditune.scheduling.pulls import Pull
 from banditune.scheduling.settings import Settings
-
-Mask = NDArray[np.bool_]
+from banditune.support.arrays import Ints, Mask
 
 
 @cache
@@ -51,7 +49,7 @@ class Race:
         hope = self._mean + _spreads_for(settings.chance, freedom) * belief.spread
         return hope > self._bar + settings.margin * min(belief.noise, belief.error)
 
-    def contenders(self) -> NDArray[np.intp]:
+    def contenders(self) -> Ints:
         """Return the hopeful arms that can play a fold now, and the leader if it can."""
         if self.leader is None:
             return np.zeros(0, np.intp)
@@ -61,7 +59,7 @@ class Race:
         able[self.leader] = ledger.claimed.values[self.leader] < ledger.n_folds
         return np.flatnonzero(able)
 
-    def unjudged(self) -> NDArray[np.intp]:
+    def unjudged(self) -> Ints:
         """Return the paused arms that the folds so far give no good ground for pausing.
 
         They have never lost a fold to the leader, or have played under a tenth of the folds. If

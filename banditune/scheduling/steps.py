@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from banditune.scheduling.arrays import Column
+from banditune.scheduling.arrays import Buffer
 from banditune.scheduling.budget import OVERHEAD_SECONDS, Budget
 from banditune.scheduling.ledger import Ledger
-from banditune.scheduling.records import Outcome, Pull, Score
-from banditune.space.dimensions import Floats, Point
+from banditune.scheduling.pulls import Outcome, Pull, Score
+from banditune.space.dimensions import Point
 from banditune.space.region import Region
+from banditune.support.arrays import Floats
 
 LOST_TWICE = "The run was lost twice at this step, which probably kills its worker."
 # Values that a step may carry beside its score: it raised where other runs could be the cause, or
@@ -35,7 +36,7 @@ class Latest:
     """Stands where the belief about folds does: each arm's latest score, and a step's noise."""
 
     def __init__(self) -> None:
-        self._scores, self.noise = Column(float), 0.0
+        self._scores, self.noise = Buffer(float), 0.0
 
     @property
     def mean(self) -> Floats:
@@ -59,11 +60,11 @@ class StepLedger(Ledger):
     ----------
     paths : list of list of float
         Each arm's score after each step.
-    held : Column
+    held : Buffer
         The steps that an arm's run has made; zero if it has none.
-    cost : Column
+    cost : Buffer
         The seconds of its latest step.
-    dropped : Column
+    dropped : Buffer
         Whether a step was cut short by the deadline.
     clash : str or None
         Why runs cannot be paused, if that has been found. Each then runs alone.
@@ -75,7 +76,7 @@ class StepLedger(Ledger):
 
     def __init__(self, regions: Sequence[Region], n_steps: int) -> None:
         super().__init__(regions, [0])
-        self.n_folds, self.held = n_steps, Column(np.intp)
+        self.n_folds, self.held = n_steps, Buffer(np.intp)
         self.belief: Any = Latest()
         self.paths: list[list[float]] = []
         self._losses: Counter[tuple[int, int]] = Counter()

@@ -4,13 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.linalg import lapack
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
 from banditune.scheduling.settings import Settings
-from banditune.space.dimensions import Floats
+from banditune.support.arrays import Floats, Ints
 
 
 def matern(squared: Floats) -> tuple[Floats, Floats]:
@@ -31,7 +30,7 @@ class Surrogate:
     `trend` is the weight of a quadratic trend beneath the Matérn kernel.
     """
 
-    def __init__(self, owners: NDArray[np.intp], settings: Settings, trend: float = 0) -> None:
+    def __init__(self, owners: Ints, settings: Settings, trend: float = 0) -> None:
         self._owners, self._shared = np.unique(owners, return_inverse=True)[1], settings.shared_luck
         self._trend_weight = trend
         n = len(set(owners.tolist()))

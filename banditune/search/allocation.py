@@ -7,8 +7,8 @@ import numpy as np
 
 from banditune.reports.naming import arm_name
 from banditune.scheduling.ledger import Ledger
-from banditune.space.dimensions import Floats
 from banditune.space.families import Branch
+from banditune.support.arrays import Floats
 
 
 def spending(

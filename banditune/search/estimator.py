@@ -31,7 +31,7 @@ from banditune.search.notices import (
 )
 from banditune.search.options import Options
 from banditune.search.predictions import KeepsPredictions
-from banditune.search.results import Table
+from banditune.search.results import Results
 from banditune.search.session import open_session
 from banditune.search.warm import Memory
 from banditune.space.families import read_branches
@@ -299,9 +299,9 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
             memory.note(problem, self.cv, loop.entered[loop.n_carried :], self)
             self._memory = memory
 
-    def _publish(self, problem: Problem, ledger: Ledger) -> Table:
+    def _publish(self, problem: Problem, ledger: Ledger) -> Results:
         """Set every result attribute that the ledger can give so far."""
-        table = Table(
+        table = Results(
             ledger,
             problem.branches,
             np.nan if self.error_score == "raise" else float(self.error_score),
@@ -336,8 +336,8 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
         self.scorer_ = scorers if is_multimetric(self.scoring) else scorers[SINGLE]
 
     def _let_refit_choose(
-        self, choose: Callable[..., Any], problem: Problem, loop: Loop, table: Table
-    ) -> Table:
+        self, choose: Callable[..., Any], problem: Problem, loop: Loop, table: Results
+    ) -> Results:
         """Finish the arm that the user's function picks, asking again if it then fails."""
         while True:
             row = choose(self.cv_results_)

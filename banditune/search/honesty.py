@@ -10,7 +10,7 @@ import numpy as np
 
 from banditune.objectives.cv.keeping import GAPS, kept_by
 from banditune.scheduling.ledger import Ledger
-from banditune.space.dimensions import Floats
+from banditune.support.arrays import Floats
 
 # Some luck still gets through: folds share training rows, and a proposal lies near the arms that
 # were lucky before it. On labels that are pure noise, it is this share of the luck that is found.

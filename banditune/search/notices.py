@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.exceptions import FitFailedWarning
 
 from banditune.scheduling.ledger import Ledger
-from banditune.search.results import Table
+from banditune.search.results import Results
 from banditune.support.warning import warn
 
 # Waiting for the last result and tidying up take a moment, which is no overrun.
@@ -18,7 +18,7 @@ CLEAR_LEAD = 4
 CAPS = ("max_fits", "time_budget")
 
 
-def require_winner(table: Table, stop_reason: str) -> None:
+def require_winner(table: Results, stop_reason: str) -> None:
     """Raise unless some arm has been scored on every fold."""
     if table.finished.any():
         return
@@ -32,7 +32,7 @@ def require_winner(table: Table, stop_reason: str) -> None:
     raise ValueError(f"{cause} {_describe_failures(table)}")
 
 
-def warn_of_failures(table: Table) -> None:
+def warn_of_failures(table: Results) -> None:
     """Sum up the failed arms in one warning, and the metrics that failed in another."""
     if table.failed.any():
         warn(
@@ -77,7 +77,7 @@ def warn_of_unfinished(ledger: Ledger, stop_reason: str) -> None:
         )
 
 
-def _describe_failures(table: Table) -> str:
+def _describe_failures(table: Results) -> str:
     errors = table.errors()
     parts = [
         f"{'-' * 80}\n{count} of {family}'s fits failed with:\n{error}"

@@ -10,12 +10,12 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from banditune.objectives.cv.evaluation import CrossValidation
-from banditune.objectives.cv.folds import Rows
 from banditune.objectives.cv.keeping import CLASSES, GAPS, KeepingValidation, Kept, kept_by
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.loop import Loop
-from banditune.scheduling.records import Pull, Score
+from banditune.scheduling.pulls import Pull, Score
 from banditune.search.honesty import corrected_score
+from banditune.support.arrays import Ints
 
 # Beyond this, the predictions of the worst arms are dropped.
 KEPT_BYTES = 256 * 2**20
@@ -74,7 +74,7 @@ class KeepsPredictions:
             self._publish_predictions(ledger, tests, folds.n_rows, are_labels=folds.classify)
 
     def _publish_predictions(
-        self, ledger: Ledger, tests: list[Rows], n_rows: int, *, are_labels: bool
+        self, ledger: Ledger, tests: list[Ints], n_rows: int, *, are_labels: bool
     ) -> None:
         if ledger.finished and hasattr(self, "best_score_"):
             self.corrected_score_ = corrected_score(ledger, float(self.best_score_))
@@ -98,7 +98,7 @@ class Predictions:
     A pickle holds those of the rows in `saved`.
     """
 
-    def __init__(self, ledger: Ledger, tests: list[Rows], n_rows: int, *, are_labels: bool) -> None:
+    def __init__(self, ledger: Ledger, tests: list[Ints], n_rows: int, *, are_labels: bool) -> None:
         self._tests, self._n_rows, self._are_labels = tests, n_rows, are_labels
         self.by_row = {
             ledger.rows[arm]: [_own_copy(ledger.scores[arm][fold]) for fold in range(len(tests))]

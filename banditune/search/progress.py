@@ -23,7 +23,7 @@ BAR_PAUSE = 0.1
 LINE_PAUSE, LINE_SHARE = 10, 0.25
 
 
-class Progress:
+class ProgressBar:
     """Shows the budget used, the time left and the leader; with `every_pull`, a line a pull.
 
     Scores are shown times `sign`, which is −1 if they are the user's own, negated.

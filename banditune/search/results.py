@@ -10,13 +10,13 @@ from scipy.stats import rankdata
 
 from banditune.reports.naming import arm_name
 from banditune.scheduling.ledger import Ledger
-from banditune.scheduling.records import Score
+from banditune.scheduling.pulls import Score
 from banditune.search.allocation import spending
-from banditune.space.dimensions import Floats
 from banditune.space.families import Branch
+from banditune.support.arrays import Floats
 
 
-class Table:
+class Results:
     """The ledger's arms that have a row, with their scores by fold."""
 
     def __init__(self, ledger: Ledger, branches: Sequence[Branch], error_score: float) -> None:

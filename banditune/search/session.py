@@ -17,7 +17,7 @@ from banditune.scheduling.budget import Budget
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.loop import Loop
 from banditune.scheduling.planner import Planner
-from banditune.scheduling.records import Record, Start
+from banditune.scheduling.pulls import Record, Start
 from banditune.scheduling.settings import Settings
 from banditune.search.options import Options
 from banditune.search.starts import constrain, find_starts
@@ -114,10 +114,10 @@ def show_progress(
 ) -> None:
     """Show the progress of a `verbose` search, until the stack is closed."""
     if verbose:
-        from banditune.search.progress import Progress
+        from banditune.search.progress import ProgressBar
 
         planner: Any = loop.planner
-        progress = stack.enter_context(Progress(planner, branches, verbose > 1, sign))
+        progress = stack.enter_context(ProgressBar(planner, branches, verbose > 1, sign))
         loop.on_pull.append(progress.on_pull)
         loop.on_wait.append(progress.refresh)
 

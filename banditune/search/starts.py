@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from banditune.estimators.registry import find
-from banditune.scheduling.records import Start
+from banditune.scheduling.pulls import Start
 from banditune.space.dimensions import Point, is_same
 from banditune.space.families import Branch
 from banditune.space.optuna import FAMILY
@@ -43,7 +43,7 @@ def constrain(branch: Branch, region: Region, constraint: Constraint) -> Region:
 
 def find_starts(branches: Sequence[Branch], regions: Sequence[Region], given: Any) -> list[Start]:
     """Return the arms to try first: those of `start_from`, then each family as configured."""
-    space = _Space(branches, regions)
+    space = _Starts(branches, regions)
     starts = [] if given is None else list(space.read(given))
     for indices in space.families.values():
         # A family of one arm needs no help to be tried as it is.
@@ -52,7 +52,7 @@ def find_starts(branches: Sequence[Branch], regions: Sequence[Region], given: An
     return list(dict.fromkeys(starts))
 
 
-class _Space:
+class _Starts:
     """Finds settings among the branches."""
 
     def __init__(self, branches: Sequence[Branch], regions: Sequence[Region]) -> None:

@@ -8,7 +8,7 @@ from banditune.objectives.cv.scoring import SINGLE
 from banditune.reports import Reports
 from banditune.reports.source import Source
 from banditune.scheduling.steps import StepLedger
-from banditune.search.results import Table
+from banditune.search.results import Results
 from banditune.space.families import Branch
 
 
@@ -53,7 +53,7 @@ def users_row(row: dict[str, Any], params: dict[str, Any], sign: int) -> dict[st
     return row | {"score": sign * row["score"], "params": params}
 
 
-class StepTable(Table):
+class StepTable(Results):
     """The arms of a search over steps. An arm's score is its latest, and each step is a column."""
 
     def __init__(self, ledger: StepLedger, branches: list[Branch]) -> None:

@@ -23,7 +23,7 @@ from banditune.scheduling.settings import Settings
 from banditune.scheduling.steps import StepBudget, StepLedger
 from banditune.search.notices import require_winner, warn_of_budget, warn_of_failures
 from banditune.search.options import Options
-from banditune.search.results import Table
+from banditune.search.results import Results
 from banditune.search.session import (
     allowed,
     caps_of,
@@ -250,7 +250,7 @@ def _result(job: Function, loop: Loop, reason: str, time_budget: float | None) -
     if is_stepped := isinstance(ledger, StepLedger):
         table: Any = StepTable(ledger, job.branches)
     else:
-        table = Table(ledger, job.branches, np.nan)
+        table = Results(ledger, job.branches, np.nan)
     if reason != "interrupted":
         raised = (error for _, error in table.errors() if error.startswith("Traceback"))
         if job.strict and (error := next(raised, None)):

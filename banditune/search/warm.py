@@ -14,7 +14,7 @@ from sklearn.base import clone
 
 from banditune.journal import fingerprint
 from banditune.objectives.cv.problem import Drawn, Problem
-from banditune.scheduling.records import Record
+from banditune.scheduling.pulls import Record
 from banditune.search.session import Past
 from banditune.space.dimensions import Point
 from banditune.space.families import Branch, configure

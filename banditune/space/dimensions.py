@@ -14,9 +14,9 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from banditune.support.arrays import Floats
+
 # An arm's code in each dimension of its branch.
 Point = tuple[float, ...]
 

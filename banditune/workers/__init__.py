@@ -16,7 +16,7 @@ from banditune.workers.backends import BackendWorkers, InlineWorkers, ThreadWork
 from banditune.workers.calls import Job, Setting
 from banditune.workers.processes import ProcessWorkers
 from banditune.workers.protocol import Lost, Workers
-from banditune.workers.sole import SoleWorker
+from banditune.workers.single_job import SingleWorker
 
 __all__ = ["Lost", "Workers", "open_workers", "overlaps_in_process"]
 
@@ -49,7 +49,7 @@ def open_workers(
 
     if kind in (LokyBackend, MultiprocessingBackend) or (nested and killable):
         if size == 1:
-            return SoleWorker(job, setting, backend) if killable else InlineWorkers(job)
+            return SingleWorker(job, setting, backend) if killable else InlineWorkers(job)
         return ProcessWorkers(job, setting, size, backend)
     if must_kill:
         raise ValueError(

@@ -26,7 +26,7 @@ NOTICE_SECONDS = 1.5
 
 
 @dataclass
-class _Order:
+class _Task:
     ticket: int
     message: bytes
     limit: float
@@ -45,7 +45,7 @@ class _Order:
 class _Slot:
     worker: pool.Worker | None = None
     has_job: bool = False
-    order: _Order | None = None
+    order: _Task | None = None
 
 
 class ProcessWorkers(Collector):
@@ -84,7 +84,7 @@ class ProcessWorkers(Collector):
         """Like `submit`, in the idle process with this number, which may hold earlier work."""
         self._staff()
         slot = self._slots[place]
-        slot.order = _Order(ticket, cloudpickle.dumps(task), math.inf if limit is None else limit)
+        slot.order = _Task(ticket, cloudpickle.dumps(task), math.inf if limit is None else limit)
         self._send(slot)
 
     def cancel(self, ticket: int) -> None:

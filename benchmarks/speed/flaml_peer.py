@@ -14,7 +14,7 @@ from sklearn.model_selection import BaseCrossValidator
 
 from banditune.comparison.tpe import default_codes
 from banditune.comparison.trials import Scoresheet, Trial
-from banditune.scheduling.records import Pull
+from banditune.scheduling.pulls import Pull
 from banditune.space.dimensions import Choice
 from benchmarks.speed.tracks import as_loss
 

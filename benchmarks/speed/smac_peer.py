@@ -10,7 +10,7 @@ from smac.runhistory import TrialValue
 
 from banditune.comparison.tpe import default_codes
 from banditune.comparison.trials import Scoresheet, Trial
-from banditune.scheduling.records import Pull
+from banditune.scheduling.pulls import Pull
 from benchmarks.speed.tracks import as_loss
 
 

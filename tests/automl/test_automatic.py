@@ -16,8 +16,8 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from banditune import BanditAutoClassifier, BanditAutoRegressor, BanditSearchCV
-from banditune.automatic import preparing
-from banditune.automatic.families import FAMILIES
+from banditune.automl import preparing
+from banditune.automl.families import FAMILIES
 
 QUICK = {"time_budget": None, "max_fits": 6, "cv": 3, "random_state": 0, "families": ["linear"]}
 

@@ -11,14 +11,14 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import log_loss
 
 from banditune import BanditAutoClassifier, BanditAutoRegressor
-from banditune.automatic import estimators, search, training
-from banditune.automatic.blending import adjust
-from banditune.automatic.boosters import LightGBM
-from banditune.automatic.features import Encoder
-from banditune.automatic.metric import Metric
-from banditune.automatic.network import Network
-from banditune.automatic.reading import TableReader
+from banditune.automl import estimators, search, training
+from banditune.automl.blending import adjust
+from banditune.automl.boosters import LightGBM
+from banditune.automl.metric import Metric
+from banditune.automl.network import Network
 from banditune.search import session
+from banditune.tables.features import Encoder
+from banditune.tables.reading import TableReader
 from banditune.workers.backends import InlineWorkers
 
 

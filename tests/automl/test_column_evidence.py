@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from banditune.automatic.reading import TableReader
+from banditune.tables.reading import TableReader
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold, cross_val_score
 
 from banditune import BanditSearchCV, portfolio
-from banditune.automl.encoding import TableEncoder
+from banditune.tables.encoding import TableEncoder
 
 # An unambiguous column gets no message.
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")

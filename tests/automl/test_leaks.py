@@ -12,9 +12,9 @@ from sklearn.model_selection import KFold, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
 
 from banditune import BanditAutoClassifier, BanditAutoRegressor
-from banditune.automatic import preparing
-from banditune.automatic.copies import find_copies
-from banditune.automatic.reading import TableReader
+from banditune.automl import preparing
+from banditune.automl.copies import find_copies
+from banditune.tables.reading import TableReader
 
 QUICK = {"time_budget": None, "max_fits": 5, "random_state": 0, "families": ["linear"]}
 

@@ -22,7 +22,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.utils import estimator_html_repr
 
 from banditune import BanditAutoClassifier, BanditAutoRegressor
-from banditune.automatic.metric import ONE_SIDED, Metric
+from banditune.automl.metric import ONE_SIDED, Metric
 from banditune.objectives.cv.keeping import ReplayClassifier
 
 QUICK = {"time_budget": None, "max_fits": 9, "cv": 3, "random_state": 0, "families": ["linear"]}

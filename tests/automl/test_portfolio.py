@@ -14,8 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from banditune import BanditSearchCV, portfolio
-from banditune.automl.encoding import TableEncoder
 from banditune.estimators import auto_space
+from banditune.tables.encoding import TableEncoder
 
 N = 240
 

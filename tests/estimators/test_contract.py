@@ -15,11 +15,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import all_estimators, get_tags
 
-from banditune.automl.encoding import NumberedClasses
 from banditune.estimators import Shape, auto_space, registry
 from banditune.estimators.hints import find_hints
 from banditune.estimators.wrappers import Unwrapped
 from banditune.space.families import declared_parameters, read_branches
+from banditune.tables.encoding import NumberedClasses
 from tests.search.fakes import Log, Spy, ids, search
 
 pytestmark = pytest.mark.filterwarnings("ignore")

@@ -15,7 +15,7 @@ from banditune.journal.lines import from_record, to_record
 from banditune.objectives.cv.evaluation import CrossValidation
 from banditune.objectives.cv.problem import prepare
 from banditune.objectives.cv.scoring import ScoringError
-from banditune.scheduling.records import Pull, Record, Watch
+from banditune.scheduling.pulls import Pull, Record, Watch
 from banditune.space.families import read_branches
 from tests.estimators import test_contract as contract
 from tests.estimators.test_contract import CV, TEST, TRAIN, X, target

@@ -15,11 +15,11 @@ LAYERS = [
     {"beliefs"},
     {"policies", "space", "workers"},
     {"estimators", "scheduling", "testbeds"},
-    {"automl", "bandit"},
+    {"tables", "bandit"},
     {"objectives"},
     {"journal", "reports"},
     {"search"},
-    {"automatic", "plots"},
+    {"automl", "plots"},
     {"comparison"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
@@ -49,7 +49,7 @@ def test_no_module_imports_from_a_later_layer():
         ("banditune.scheduling.planner", ["sklearn"]),
         (
             "banditune.search, banditune.plots",
-            ["optuna", "lightgbm", "xgboost", "catboost", "matplotlib", "banditune.automl.tables"],
+            ["optuna", "lightgbm", "xgboost", "catboost", "matplotlib", "banditune.tables.frames"],
         ),
     ],
 )

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from banditune.scheduling.records import Outcome, Score
+from banditune.scheduling.pulls import Outcome, Score
 from banditune.space.dimensions import Range
 from banditune.space.region import Hints, Region
 from benchmarks.simulated import simulate

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from banditune.scheduling.planner import RULES
-from banditune.scheduling.records import Outcome, Score, Start, Watch
+from banditune.scheduling.pulls import Outcome, Score, Start, Watch
 from banditune.space.dimensions import Range
 from banditune.space.region import Hints, Region
 from benchmarks import generated

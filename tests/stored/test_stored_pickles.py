@@ -28,7 +28,7 @@ def test_a_sample_answers_as_before_also_when_pickled_again(name):
     sample, expected = load(name)
     for copy in (pickle.loads(pickle.dumps(sample)), sample):
         for found, wanted in zip(answers(name, copy), expected, strict=True):
-            assert found == pytest.approx(wanted, rel=1e-5, nan_ok=True)
+            assert found == wanted or found == pytest.approx(wanted, rel=1e-5, nan_ok=True)
 
 
 def test_a_stored_search_goes_on_from_its_pulls():

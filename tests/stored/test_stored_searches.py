@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from banditune import plots
-from banditune.automl.tables import read_columns
+from banditune.tables.frames import read_columns
 from tests.stored.write_searches import HERE, NUMBERS, VERSION, answers, new_rows
 
 pytestmark = pytest.mark.filterwarnings(

@@ -10,7 +10,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
-from banditune.automl.encoding import TableEncoder
+from banditune.tables.encoding import TableEncoder
 
 # The winner's folds and one other fit.
 CHECK = FOLDS + 1

@@ -20,11 +20,11 @@ from sklearn.pipeline import make_pipeline
 
 import banditune
 from banditune import BanditSearchCV
-from banditune.automl.encoding import TableEncoder
 from banditune.journal import code, resuming
 from banditune.journal.file import Journal
-from banditune.scheduling.records import Outcome, Pull, Record, Score
+from banditune.scheduling.pulls import Outcome, Pull, Record, Score
 from banditune.scheduling.settings import Settings
+from banditune.tables.encoding import TableEncoder
 from tests.programs import needs_posix, run_script
 
 # `Cued` is the user's own code, so each resumption checks the winner's folds and one other fit.

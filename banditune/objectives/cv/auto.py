@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import BaseCrossValidator, RepeatedKFold, RepeatedStratifiedKFold
 
-from banditune.objectives.cv.folds import Folds, Rows, count_rows
+from banditune.objectives.cv.folds import Folds
+from banditune.support.arrays import Ints, count_rows
 
 FOLDS = 5
 # Folds are repeated until this many rows have been scored, which averages out the luck of the
@@ -62,7 +63,7 @@ class HoldOut(BaseCrossValidator):
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return 1
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Rows, Rows]]:
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
         data = _unsplit(X, y, groups, self.stratify)
         yield data.set_aside(np.arange(data.n_rows), self.share)
 
@@ -78,7 +79,7 @@ class RepeatedGroupFolds(BaseCrossValidator):
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         return self.n_folds * self.n_repeats
 
-    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Rows, Rows]]:
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Ints, Ints]]:
         if groups is None:
             raise ValueError("These folds are made of whole groups, so split needs groups.")
         data, rng = _unsplit(X, y, groups, self.stratify), np.random.default_rng(0)
@@ -95,7 +96,7 @@ class RepeatedGroupFolds(BaseCrossValidator):
             yield np.flatnonzero(deal[group] != fold), np.flatnonzero(deal[group] == fold)
 
 
-def _groups_by_class(data: Folds) -> Rows:
+def _groups_by_class(data: Folds) -> Ints:
     return np.bincount(np.unique(data.classes * data.n_rows + data.group_numbers) // data.n_rows)
 
 

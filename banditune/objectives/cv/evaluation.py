@@ -19,15 +19,16 @@ from banditune.estimators.boosting import Booster
 from banditune.estimators.hints import find_hints
 from banditune.estimators.wrappers import Unwrapped
 from banditune.objectives.cv.early_stopping import STOPPING_SHARE, fit_until_stopped
-from banditune.objectives.cv.folds import Rows, copy_if_possible
+from banditune.objectives.cv.folds import copy_if_possible
 from banditune.objectives.cv.metrics import quick_score
 from banditune.objectives.cv.prefixes import Data, PrefixCache, is_divisible
 from banditune.objectives.cv.problem import Problem
 from banditune.objectives.cv.scoring import SINGLE, ScoringError, steering_metric
 from banditune.objectives.cv.sizes import plain_ensemble, size_axis
-from banditune.scheduling.records import Outcome, Pull, Score, Watch
+from banditune.scheduling.pulls import Outcome, Pull, Score, Watch
 from banditune.space.families import Branch
 from banditune.space.region import Region
+from banditune.support.arrays import Ints
 
 
 @dataclass
@@ -36,9 +37,9 @@ class _Fitted:
 
     model: Any
     family: str
-    train: Rows
-    test: Rows
-    columns: Rows | None
+    train: Ints
+    test: Ints
+    columns: Ints | None
     transformed: Any = None
     rounds: int | None = None
     # The model's fitted wrappers and the ensemble inside them, if it may have to be cut down.
@@ -165,7 +166,7 @@ class CrossValidation:
         dimension = list(self.branches[pull.branch].axes)[pull.fidelity.axis]
         return [int(dimension.value(level)) for level in pull.fidelity.levels]
 
-    def _rows(self, pull: Pull) -> tuple[Rows, Rows]:
+    def _rows(self, pull: Pull) -> tuple[Ints, Ints]:
         folds = self.problem.folds
         train, test = folds.splits[pull.fold]
         if pull.rows is None:
@@ -243,7 +244,7 @@ class CrossValidation:
         parts.core = (parts.adapter.fit_lean if lean else parts.adapter.fit)(parts.core, given)
         return replace(fitted, model=parts.around(parts.core))
 
-    def _score_stopping(self, fitted: _Fitted, rows: Rows, X: Any, core: Any, size: int) -> float:
+    def _score_stopping(self, fitted: _Fitted, rows: Ints, X: Any, core: Any, size: int) -> float:
         """Score a booster's first rounds on the stopping rows; NaN if that is undefined."""
         smaller = self._cut(fitted, core, size)
         with warnings.catch_warnings(action="ignore"):
@@ -287,7 +288,7 @@ class CrossValidation:
         return score
 
     def _metrics(
-        self, fitted: _Fitted, rows: Rows, X: Any, strict: bool
+        self, fitted: _Fitted, rows: Ints, X: Any, strict: bool
     ) -> tuple[dict[str, float], dict[str, str]]:
         folds = self.problem.folds
         params = folds.select(self.problem.score_params[fitted.family], rows)

@@ -1,34 +1,20 @@
 """The splits, drawn once, and the rows that each fit may see."""
 
 import math
-from collections.abc import Mapping
 from copy import deepcopy
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing, indexable
 from sklearn.utils.multiclass import type_of_target
 
-Rows = NDArray[np.intp]
-Mask = NDArray[np.bool_]
+from banditune.support.arrays import Ints, Mask, count_rows
 
 # Every class keeps this many rows in a sample, so that inner splits and metrics still work.
 MIN_PER_CLASS = 5
 # Training sets that differ more than this are taken to grow, as in a time-series split.
 UNEVEN_TRAINING = 1.5
-
-
-def count_rows(data: Any) -> int | None:
-    """Return the length of an array, frame, sparse matrix or sequence; None for anything else."""
-    if shape := getattr(data, "shape", None):
-        return int(shape[0])
-    if isinstance(data, str | bytes | Mapping | set) or getattr(data, "shape", None) == ():
-        return None
-    if hasattr(data, "__len__"):
-        return len(data)
-    return len(np.asarray(data)) if hasattr(data, "__array__") else None
 
 
 class Folds:
@@ -45,7 +31,7 @@ class Folds:
                 "cv gave no splits. If it is a generator, it has been used up: pass list(cv)."
             )
 
-    def _as_rows(self, rows: Any) -> Rows:
+    def _as_rows(self, rows: Any) -> Ints:
         rows = np.asarray(rows)
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
         if rows.size == 0 or rows.max() >= self.n_rows:
@@ -78,7 +64,7 @@ class Folds:
             return sorted(range(len(sizes)), key=lambda fold: fold % stride)
         return np.argsort(abs(sizes - sizes.mean()), kind="stable").tolist()
 
-    def take(self, rows: Rows, columns: Rows | None = None) -> Any:
+    def take(self, rows: Ints, columns: Ints | None = None) -> Any:
         """Return a copy of rows of X; for a precomputed kernel, against the training `columns`."""
         if columns is None:
             return _take(self.X, rows)
@@ -86,11 +72,11 @@ class Folds:
             raise ValueError("A precomputed kernel or distance must be a square array or matrix.")
         return _safe_indexing(_safe_indexing(self.X, rows), columns, axis=1)
 
-    def target(self, rows: Rows) -> Any:
+    def target(self, rows: Ints) -> Any:
         """Return rows of y, if there is one."""
         return None if self.y is None else _take(self.y, rows)
 
-    def select(self, params: dict[str, Any], rows: Rows | None = None) -> dict[str, Any]:
+    def select(self, params: dict[str, Any], rows: Ints | None = None) -> dict[str, Any]:
         """Cut per-row parameters down to `rows`, and copy the others, which may hold state."""
         return {
             name: _take(indexable(value)[0], rows)
@@ -99,7 +85,7 @@ class Folds:
             for name, value in params.items()
         }
 
-    def sample(self, rows: Rows, size: int, per_class: int = MIN_PER_CLASS, seed: int = 0) -> Mask:
+    def sample(self, rows: Ints, size: int, per_class: int = MIN_PER_CLASS, seed: int = 0) -> Mask:
         """Mark about `size` of `rows`: the latest for time splits, else whole groups, else a
         share of each class.
         """
@@ -120,7 +106,7 @@ class Folds:
                 chosen[members[: max(round(size * len(members) / len(rows)), least)]] = True
         return chosen
 
-    def set_aside(self, rows: Rows, share: float, seed: int = 0) -> tuple[Rows, Rows]:
+    def set_aside(self, rows: Ints, share: float, seed: int = 0) -> tuple[Ints, Ints]:
         """Split off a `sample` of `rows`, leaving every class in the rest; it may be empty."""
         kept = ~self.sample(rows, math.ceil(share * len(rows)), per_class=1, seed=seed)
         kept |= self._lacking(rows, kept)
@@ -128,21 +114,21 @@ class Folds:
             kept = rows <= rows[kept].max()
         return rows[kept], rows[~kept]
 
-    def _lacking(self, rows: Rows, marked: Mask) -> Mask:
+    def _lacking(self, rows: Ints, marked: Mask) -> Mask:
         """Mark the first row, with its group, of each class that has no marked row."""
         classes, group = self.classes[rows], self.group_numbers[rows]
         labels, first = np.unique(classes, return_index=True)
         return np.isin(group, group[first[~np.isin(labels, classes[marked])]])
 
     @cached_property
-    def group_numbers(self) -> Rows:
+    def group_numbers(self) -> Ints:
         """Each row's group as a number; without groups, each row is its own."""
         if self.groups is None or self.follow_time:
             return np.arange(self.n_rows)
         return np.unique(np.ravel(self.groups), return_inverse=True)[1]
 
     @cached_property
-    def classes(self) -> Rows:
+    def classes(self) -> Ints:
         """Each row's class as a number; all zero unless y holds one class a row."""
         if self.classify and type_of_target(self.y) in ("binary", "multiclass"):
             return np.unique(np.ravel(self.y), return_inverse=True)[1]
@@ -154,7 +140,7 @@ class Folds:
         return all(train.max() < test.min() for train, test in self.splits)
 
 
-def _take(data: Any, rows: Rows) -> Any:
+def _take(data: Any, rows: Ints) -> Any:
     # On small arrays, working out the kind of container takes far longer than the copy.
     return data[rows] if type(data) is np.ndarray else _safe_indexing(data, rows)
 

@@ -12,10 +12,10 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
 
 from banditune.objectives.cv.evaluation import CrossValidation, _Fitted
-from banditune.objectives.cv.folds import Folds, Mask, Rows, copy_if_possible
+from banditune.objectives.cv.folds import Folds, copy_if_possible
 from banditune.objectives.cv.scoring import steering_metric
-from banditune.scheduling.records import Pull, Score
-from banditune.space.dimensions import Floats
+from banditune.scheduling.pulls import Pull, Score
+from banditune.support.arrays import Floats, Ints, Mask
 
 # `Score.kept` is a dict of arrays. Beside the results of a model's methods, by their names, it has
 # the model's classes and the result of `half_gaps`.
@@ -63,7 +63,7 @@ class ReplayRegressor(RegressorMixin, Replay):
     """A `Replay` that scorers take for a regressor."""
 
 
-def half_gaps(folds: Folds, test: Rows, score: Callable[[Mask], float]) -> Floats:
+def half_gaps(folds: Folds, test: Ints, score: Callable[[Mask], float]) -> Floats:
     """Return by how much one half of the `test` rows outscores the other; NaN if undefined."""
     gaps = np.full(max(HALVINGS // len(folds.splits), 1), np.nan)
     for seed in range(len(gaps) if len(test) > 1 else 0):

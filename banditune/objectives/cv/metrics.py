@@ -14,7 +14,7 @@ import sklearn
 from scipy.special import xlogy
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 
-from banditune.space.dimensions import Floats
+from banditune.support.arrays import Floats
 
 # Takes a fitted model, its test rows and their targets.
 Formula = Callable[[Any, Any, np.ndarray], float | None]

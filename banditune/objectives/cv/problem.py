@@ -16,23 +16,24 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from banditune.automl.sharing import share_formats
 from banditune.estimators.adapter import WEIGHTS, Sample
 from banditune.estimators.registry import REGISTERED, Adapters
 from banditune.estimators.wrappers import Unwrapped
 from banditune.objectives.cv.auto import choose_splitter
 from banditune.objectives.cv.early_stopping import VALIDATION_PARAMS
-from banditune.objectives.cv.folds import Folds, Rows, copy_if_possible, count_rows
+from banditune.objectives.cv.folds import Folds, copy_if_possible
 from banditune.objectives.cv.scoring import Scoring
 from banditune.space.families import Branch, representative, takes
+from banditune.support.arrays import Ints, count_rows
 from banditune.support.warning import warn
+from banditune.tables.sharing import share_formats
 
 
 class Drawn(NamedTuple):
     """An earlier search's splitter, with its splits unless it draws the same ones every time."""
 
     splitter: Any
-    splits: list[tuple[Rows, Rows]] | None
+    splits: list[tuple[Ints, Ints]] | None
 
 
 @dataclass(frozen=True)
@@ -54,14 +55,14 @@ class Problem:
     patience: int | None = None
     adapters: Adapters = field(default_factory=REGISTERED.copy)
 
-    def params_for(self, family: str, model: Any, rows: Rows | None = None) -> dict[str, Any]:
+    def params_for(self, family: str, model: Any, rows: Ints | None = None) -> dict[str, Any]:
         """Return fresh fit parameters for `rows`, with plain weights sent to the final step."""
         params = self.folds.select(self.fit_params[family], rows)
         if WEIGHTS in params and not self.routed:
             params[Unwrapped(model).fit_prefix + WEIGHTS] = params.pop(WEIGHTS)
         return params
 
-    def final_params_for(self, family: str, model: Any, rows: Rows) -> dict[str, Any]:
+    def final_params_for(self, family: str, model: Any, rows: Ints) -> dict[str, Any]:
         """Return those of `params_for` that reach the final step, under the names it knows."""
         params = {k: v for k, v in self.params_for(family, model, rows).items() if v is not None}
         prefix = (parts := Unwrapped(model)).fit_prefix

@@ -1,1 +1,0 @@
-"""The automatic estimators: from a raw table to an ensemble, within one budget."""
