@@ -12,10 +12,11 @@ import numpy as np
 
 from banditune.policies import as_policy
 from banditune.scheduling.budget import Budget
+from banditune.scheduling.goals import BestArm
 from banditune.scheduling.ledger import Ledger
-from banditune.scheduling.loop import Loop
 from banditune.scheduling.planner import Planner
 from banditune.scheduling.pulls import Outcome, Score
+from banditune.scheduling.session import Session
 from banditune.scheduling.settings import Settings
 from banditune.space.dimensions import Range
 from banditune.space.region import Hints, Region
@@ -70,7 +71,9 @@ def simulate(job, regions, order=range(N_FOLDS), policy="thompson", seed=0, size
     starts = options.pop("starts", ())
     ledger, workers = Ledger(regions, order), SimulatedWorkers(job, size)
     budget = Budget(ledger, workers.now, size, Settings(**options), **caps)
-    return ledger, workers, Loop(Planner(budget, as_policy(policy), seed, starts), workers).run()
+    session = Session(Planner(budget, BestArm(budget), as_policy(policy), seed, starts), workers)
+    session.run()
+    return ledger, workers, session.stop_reason
 
 
 @dataclass
@@ -181,7 +184,7 @@ def main():
     else:
         variants |= {name: {"policy": name} for name in ("ucb", "successive_epsilon_greedy")}
         variants["random"] = {"policy": Random()}
-        variants |= {f"without {rule}": {"without": (rule,)} for rule in ("open", "climb", "race")}
+        variants |= {f"without {rule}": {"without": (rule,)} for rule in ("open", "race")}
     print(f"| Search | {' | '.join(TRACKS)} |\n{'|---' * (1 + len(TRACKS))}|")
     for name, options in variants.items():
         options |= {"fits": args.fits} if args.fits else {}

@@ -1,7 +1,6 @@
-"""The built-in families: their spaces, and the settings with which a search opens."""
+"""The built-in families: which of them can be used, and the settings with which a search opens."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import cycle
@@ -10,100 +9,20 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from banditune.automl import boosters, classics, learners
 from banditune.automl.metric import Metric
-from banditune.automl.network import Network
 from banditune.estimators.adapter import Params, Shape, as_range
+from banditune.estimators.registry import FAMILIES
 from banditune.support.messages import suggest
 from banditune.support.warning import warn
 from banditune.tables.features import Encoder
 from banditune.tables.reading import Table, TableReader
 
 SIZE, RATE = "model__n_estimators", "model__learning_rate"
-_BOOSTED = {"n_estimators": (1, 8000), "learning_rate": (0.01, 0.4), "num_leaves": (3, 400)}
-_BOOSTED |= {"min_child_samples": (1, 150), "colsample_bytree": (0.1, 1), "reg_lambda": (1e-3, 50)}
-_FOREST = {"n_estimators": (1, 62), "max_features": (0.1, 1), "min_samples_leaf": (1, 30)}
-_CATEGORIES = ["native", "target", "both"]
-_SCALED = {"scale": True, "one_hot": 32}
-
-
-@dataclass(frozen=True)
-class Family:
-    """A learner with its encoding and its `ranges`, as an `Adapter` has them.
-
-    Attributes
-    ----------
-    slowness : float
-        The microseconds that its shortest useful fit takes for each cell of a table.
-    pace : float
-        If it is a booster, the learning rate that it needs beside LightGBM's; else 0.
-    is_essential : bool
-        Whether it is tried even where it takes a large share of the time.
-    """
-
-    model: learners.Learner
-    encoding: Params
-    ranges: Params
-    slowness: float
-    pace: float = 0
-    is_essential: bool = False
-
-    def least_seconds(self, shape: Shape) -> float:
-        """Return about how long its shortest useful fit takes."""
-        rows = min(shape.rows, self.model.most_rows)
-        return 1e-6 * self.slowness * rows * (shape.columns + 20) * max(shape.classes - 1, 1) ** 0.5
-
-
-FAMILIES = {
-    "lightgbm": Family(
-        boosters.LightGBM(),
-        {},
-        _BOOSTED | {"extra_trees": [False, True], "categories": _CATEGORIES},
-        slowness=0.1,
-        pace=1,
-        is_essential=True,
-    ),
-    "boosting": Family(boosters.HistBoosting(), {"categories": "native"}, _BOOSTED, 2.0, pace=1.5),
-    "xgboost": Family(boosters.XGBoost(), {"one_hot": 8}, _BOOSTED, 1.0, pace=1),
-    "catboost": Family(
-        boosters.CatBoost(),
-        {"one_hot": 4},
-        {"n_estimators": (1, 8000), "learning_rate": (0.01, 0.4), "depth": (3, 10)}
-        | {"l2_leaf_reg": (0.3, 30), "rsm": (0.1, 1), "random_strength": (0.1, 10)},
-        slowness=2.0,
-        pace=2,
-    ),
-    "linear": Family(
-        classics.Linear(),
-        _SCALED,
-        {"alpha": (0.01, 1000), "shrinkage": [0.0, 0.003, 0.1], "bins": [0, 4, 8, 16]},
-        slowness=0.2,
-        is_essential=True,
-    ),
-    "forest": Family(classics.Forest(), {"one_hot": 4}, _FOREST, slowness=3),
-    "extra_trees": Family(classics.Forest(randomised=True), {"one_hot": 4}, _FOREST, slowness=2),
-    "svm": Family(
-        classics.Kernel(),
-        _SCALED,
-        {"alpha": (1e-4, 3), "gamma": (0.02, 5), "bins": [0, 4, 8]},
-        slowness=2.5,
-    ),
-    "mlp": Family(
-        Network(),
-        _SCALED,
-        {"n_estimators": (1, 8000), "learning_rate": (0.002, 0.02), "weight_decay": (0.01, 0.5)}
-        | {"width": [64, 96, 128, 192, 256], "depth": [1, 2, 3], "bins": [0, 4, 8, 16, 32, 48]}
-        | {"dropout": [0.0, 0.05, 0.12, 0.25, 0.4]},
-        slowness=0.05,
-        is_essential=True,
-    ),
-    "neighbours": Family(classics.Neighbours(), _SCALED, {"n_neighbors": (3, 100)}, slowness=1),
-}
 
 
 def load_failure(name: str) -> str | None:
     """Import a family's installed library. If that fails, return why and what to do."""
-    library = FAMILIES[name].model.library
+    library = FAMILIES[name].learner.library
     try:
         import_module(library)
     except Exception as error:
@@ -126,12 +45,12 @@ def build_families(names: Sequence[str] | None, table: Table, metric: Metric) ->
     for name in names or ():
         if name not in FAMILIES:
             raise ValueError(f"Unknown family {name!r}. {suggest(name, list(FAMILIES))}")
-        if not find_spec(library := FAMILIES[name].model.library):
+        if not find_spec(library := FAMILIES[name].learner.library):
             raise ImportError(f"The family {name!r} needs a package: pip install {library}")
         if failure := load_failure(name):
             raise ImportError(f"The family {name!r} cannot be used: {failure}")
     if names is None:
-        names = [name for name, family in FAMILIES.items() if find_spec(family.model.library)]
+        names = [name for name, family in FAMILIES.items() if find_spec(family.learner.library)]
         # LightGBM opens every search. The other libraries are loaded when their turn comes.
         names = [name for name in names if name != "lightgbm" or loads(name)]
     classes = metric.n_classes
@@ -140,7 +59,7 @@ def build_families(names: Sequence[str] | None, table: Table, metric: Metric) ->
     families = {}
     for name in names:
         family = FAMILIES[name]
-        model = type(family.model)(**family.model.get_params() | {"classes": classes})
+        model = type(family.learner)(**family.learner.get_params() | {"classes": classes})
         steps = TableReader(), Encoder(classes, **family.encoding), model
         space = {
             _path(key): as_range(ends) for key, ends in family.ranges.items() if key not in unused

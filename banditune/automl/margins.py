@@ -13,8 +13,8 @@ from scipy.optimize import minimize_scalar
 from scipy.sparse import issparse
 from sklearn.utils import _safe_indexing
 
-from banditune.automl.classics import Forest
 from banditune.automl.metric import Metric
+from banditune.estimators.sklearn_ensembles import StagedForest as Forest
 from banditune.support.arrays import Floats, Ints
 from banditune.tables.features import Encoder
 from banditune.tables.reading import Table, TableReader

@@ -5,15 +5,12 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from banditune.estimators.registry import LIBRARIES, auto_space
+from banditune.estimators.registry import FAMILIES, auto_space
 from banditune.space.families import declared_parameters
 from banditune.support.messages import suggest
 from banditune.tables.encoding import NumberedClasses, TableEncoder
 
 TASKS = ("classification", "regression")
-# Families get their first fits in this order.
-BOOSTERS = ("lightgbm", "boosting", "xgboost", "catboost")
-ORDER = (*BOOSTERS, "linear", "forest", "extra_trees", "svm", "mlp", "neighbours")
 
 
 def portfolio(
@@ -58,15 +55,12 @@ def portfolio(
             params["random_state"] = random_state
         return NumberedClasses(kind(**params)) if numbered and not regression else kind(**params)
 
-    models: dict[str, Any] = {}
-    optional = {"lightgbm": lightgbm, "xgboost": xgboost, "catboost": catboost}
-    for library in LIBRARIES:
-        if optional.get(library.__name__.rpartition(".")[2], True):
-            models |= library.portfolio_models(make, regression)
-    families = {}
-    for name in sorted(models, key=ORDER.index):
-        is_trees = name in (*BOOSTERS, "forest", "extra_trees")
-        encoder = TableEncoder(scale=not is_trees, regression=regression)
-        pipeline = Pipeline([("encode", encoder), ("model", models[name])])
-        families[name] = pipeline, auto_space(pipeline)
+    optional, families = {"lightgbm": lightgbm, "xgboost": xgboost, "catboost": catboost}, {}
+    for name, family in FAMILIES.items():
+        if optional.get(name, True):
+            encoder = TableEncoder(scale="scale" in family.encoding, regression=regression)
+            pipeline = Pipeline(
+                [("encode", encoder), ("model", family.portfolio(make, regression))]
+            )
+            families[name] = pipeline, auto_space(pipeline)
     return families

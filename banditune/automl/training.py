@@ -2,7 +2,6 @@
 
 import math
 import traceback
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -15,65 +14,32 @@ import numpy as np
 from scipy.special import softmax
 
 from banditune.automl.families import RATE, SIZE, loads, opening
-from banditune.automl.learners import with_all_classes
-from banditune.automl.metric import Metric, as_signal
-from banditune.estimators.adapter import WEIGHTS, Shape
-from banditune.estimators.wrappers import Unwrapped
+from banditune.automl.metric import as_signal
+from banditune.estimators.adapter import WEIGHTS, Sample, Shape
+from banditune.estimators.boosting import TREE_COSTS
+from banditune.estimators.learners import Stage, with_all_classes
+from banditune.estimators.registry import FAMILIES
+from banditune.estimators.wrappers import Unwrapped, around
 from banditune.objectives.cv.evaluation import CrossValidation
 from banditune.objectives.cv.keeping import GAPS, half_gaps
-from banditune.objectives.cv.prefixes import is_divisible
 from banditune.objectives.cv.scoring import SINGLE, ScoringError
-from banditune.scheduling.pulls import Outcome, Pull, Score, Watch
-from banditune.space.dimensions import Point
-from banditune.space.families import takes
+from banditune.scheduling.pulls import Outcome, Pull, Score, Start
+from banditune.space.families import Branch, takes
 from banditune.space.region import Hints, Region
 from banditune.support.arrays import Floats, Ints
 from banditune.tables.reading import Table
 
 # The key of a pickled `Member` in what is kept with a score.
 MODEL = "model"
-# A refit has more rows than a fold, and so peaks this much later.
-REFIT_GROWTH = 1.1
-# No curve is judged before this many rounds, since some start slowly.
-LEAST_ROUNDS = 30
-# A level that gains less than the first share of the loss is a plateau. One that gains more than
-# the second is worth running late for, if a few more like it would catch up with the best arm.
-FLAT, STEEP, CATCH_UP = 2e-4, 6e-3, 4
-
-
-@dataclass(frozen=True, slots=True)
-class UntilPeak(Watch):
-    """Ends a fit past its peak or at `seconds`; one that promises much, at `most_seconds`.
-
-    `bar` is minus the least loss so far.
-    """
-
-    most_seconds: float = math.inf
-
-    def is_over(self, sizes: Sequence[int], losses: list[float], times: list[float]) -> bool:
-        """Whether to end, given the loss and the clock at each level so far."""
-        done = len(losses)
-        if done in (1, len(sizes)):
-            return done == len(sizes) or times[-1] > self.most_seconds
-        pace = (times[-1] - times[-2]) / (sizes[done - 1] - sizes[done - 2])
-        due = times[-1] + pace * (sizes[done] - sizes[done - 1])
-        is_early = sizes[done - 1] < LEAST_ROUNDS
-        gain = losses[-2] - losses[-1]
-        is_promising = gain > STEEP * abs(losses[-1]) and CATCH_UP * gain - losses[-1] > self.bar
-        if due > (self.most_seconds if is_early or is_promising else self.seconds):
-            return True
-        # A small fold's curve is rough, so where time is ample it gets a second chance.
-        patience = 2 if done > 2 and due < self.seconds / 3 else 1
-        gain = min(losses[:-patience]) - min(losses[-patience:])
-        return not (is_early or gain > FLAT * abs(losses[0]))
 
 
 @dataclass(frozen=True, slots=True)
 class Refit(Pull):
-    """An order to fit an arm on all the rows, with `effort` times the work if that steadies it."""
+    """An order to fit `arm` on all the rows; a net as the mean of some `copies`."""
 
     fold: int = -1
-    effort: float = 1.0
+    arm: int = -1
+    copies: int = 1
 
 
 class Target(NamedTuple):
@@ -86,10 +52,14 @@ class Target(NamedTuple):
 
 @dataclass(frozen=True)
 class Member:
-    """A fitted model: a built-in one, which starts from a `Table`, or the user's own."""
+    """A fitted model: a built-in one, which starts from a `Table`, or the user's own.
+
+    One that is not whole was caught in training, and can predict only the rows of its fold.
+    """
 
     model: Any
     encoder: Any = None
+    is_whole: bool = True
 
     def respond(self, X: Any, target: Target) -> Floats:
         """Return the chance of each class, or quantities."""
@@ -123,6 +93,7 @@ class Training(CrossValidation):
     metric: Any = None
     target: Any = None
     ships: bool = False
+    keeps_predictions = True
     _loaded: dict[int, bool] = field(default_factory=dict)
 
     @property
@@ -142,36 +113,41 @@ class Training(CrossValidation):
             self._loaded[branch] = loads(self.branches[branch].family)
         return self._loaded[branch]
 
-    def opening(self) -> list[tuple[int, Point]]:
-        """Return the built-in families' opening arms, each with its branch."""
+    def opening(self) -> list[Start]:
+        """Return the built-in families' opening arms."""
         numbers = {b.family: n for n, b in enumerate(self.branches) if self.is_built_in}
         arms = []
         for name, params in opening(self.shape, numbers):
             axes = self.branches[numbers[name]].dimensions.items()
-            arms.append((numbers[name], tuple(d.nearest(params.get(k, 1)) or 0.0 for k, d in axes)))
+            point = tuple(d.nearest(params.get(key, 1)) or 0.0 for key, d in axes)
+            arms.append(Start(numbers[name], point))
         return arms
 
     def regions(self) -> list[Region]:
         regions = super().regions()
         if not self.is_built_in:
-            # The user's families are fitted as they are, one size at a time.
-            return [replace(region, size_axis=None) for region in regions]
+            return regions
         arms = self.opening()
         for number, branch in enumerate(self.branches):
             axes = {name: axis for axis, name in enumerate(branch.dimensions)}
             hints = partial(
                 Hints,
-                [point for owner, point in arms if owner == number],
+                [arm.point for arm in arms if arm.branch == number],
                 trusted=True,
-                cost_powers={axes[SIZE]: 0.9} if SIZE in axes else {},
+                cost_powers={axes[SIZE]: TREE_COSTS["n_estimators"]} if SIZE in axes else {},
                 is_boosting=RATE in axes,
                 rate_axis=axes.get(RATE),
+                is_open_ended=True,
+                pace=FAMILIES[branch.family].pace,
             )
             regions[number] = replace(regions[number], find_hints=hints, size_axis=axes.get(SIZE))
         return regions
 
     def identity(self) -> tuple[Any, ...]:
         return (*super().identity(), self.metric.weights, self.target, type(self))
+
+    def _can_watch(self, branch: Branch) -> bool:
+        return Unwrapped(branch.typical, self.problem.adapters).adapter.can_watch
 
     def afresh(self) -> "Training":
         return replace(self, ships=False)
@@ -196,38 +172,41 @@ class Training(CrossValidation):
             return Outcome((failure,), seconds)
 
     def _refit(self, model: Any, pull: Refit) -> Member:
-        rows, sizes = np.arange(self.problem.folds.n_rows), []
-        if self.is_built_in:
-            model[-1].spend(pull.effort)
-            sizes = [round(model[-1].n_estimators * REFIT_GROWTH)]
-        [(member, _)] = self._stages(model, pull, rows, None, sizes)
-        return member
+        if pull.copies > 1:
+            model[-1].n_nets = pull.copies
+        members: list[Member] = []
+        rows = np.arange(self.problem.folds.n_rows)
+        self._grow(model, pull, rows, None, lambda member, _: bool(members.append(member)))
+        return members[-1]
 
     def _validate(self, model: Any, pull: Pull, start: float) -> Outcome:
-        metric: Metric = self.metric
-        train, test = self._rows(pull)
-        sizes = self._sizes(pull) or ([model[-1].n_estimators] if self.is_built_in else [])
-        stages, losses, times = [], [], []
-        for member, response in self._stages(model, pull, train, test, sizes):
+        (train, test), sizes = self._rows(pull), self._sizes(pull)
+        responses, values, times, best = [], list[float](), list[float](), list[Member]()
+
+        def look(member: Member, response: Floats) -> bool:
             if not np.isfinite(response).all():
                 raise ValueError("The model predicted NaN or infinity.")
-            stages.append(response)
-            losses.append(float(metric.losses(as_signal(response), test)))
+            responses.append(response)
+            values.append(-float(self.metric.losses(as_signal(response), test)))
             times.append(perf_counter() - start)
-            if not losses[-1] > min(losses):
-                best = member, len(losses) - 1
-            if isinstance(pull.watch, UntilPeak) and pull.watch.is_over(sizes, losses, times):
-                break
+            if not values[-1] < max(values):
+                best[:] = [member]
+            return pull.watch is not None and pull.watch.ends(sizes, values, times)
+
+        if not self._grow(model, pull, train, test, look) and sizes:
+            # All sizes were cut from one fit, and each is charged its share.
+            times[:] = [times[0] * size / sizes[-1] for size in sizes]
         # Levels far below the peak will not be wanted, and are left unscored.
-        lowest = max(best[1] - 1, 0) if pull.lazy else 0
-        scored = zip(stages[lowest:], times[lowest:], strict=True)
+        peak = len(values) - 1 - int(np.argmax(values[::-1]))
+        lowest = max(peak - 1, 0) if pull.lazy else 0
+        scored = zip(responses[lowest:], times[lowest:], strict=True)
         scores = [self._judge(response, test, seconds) for response, seconds in scored]
-        if self.ships and not pull.rows and pull.fold == self.order[0]:
+        if self.ships and not pull.rows and pull.fold == self.order[0] and best[0].is_whole:
             # Without it the model is refitted, however late.
             with suppress(Exception):
-                kept: Any = scores[best[1] - lowest].kept
+                kept: Any = scores[peak - lowest].kept
                 kept[MODEL] = cloudpickle.dumps(best[0])
-        return Outcome(tuple(scores), perf_counter() - start, len(pull.points) - len(stages))
+        return Outcome(tuple(scores), perf_counter() - start, len(pull.points) - len(responses))
 
     def _judge(self, response: Floats, test: Ints, fit_time: float) -> Score:
         start, metric = perf_counter(), self.metric
@@ -243,36 +222,55 @@ class Training(CrossValidation):
         seconds = perf_counter() - start
         return Score(value, {SINGLE: value}, {}, fit_time, seconds, kept=kept | {GAPS: gaps})
 
-    def _stages(
-        self, model: Any, pull: Pull, train: Ints, test: Ints | None, sizes: list[int]
-    ) -> Iterator[tuple[Member, Any]]:
-        """Yield the model at each size, with its response for the `test` rows."""
-        folds, weights = self.problem.folds, self.metric.weights
-        # A penalty must mean the same whatever the weights' unit.
-        is_relative = weights is not None and self.is_built_in
-        weights = None if weights is None else weights[train] / weights.mean() ** is_relative
+    def _grow(self, model: Any, pull: Pull, train: Ints, test: Ints | None, look: Stage) -> bool:
+        """Show `look` each size as a `Member`, with its response for the `test` rows.
 
-        def load() -> Any:
-            held = {} if test is None else {"test": folds.take(test)}
-            return folds.take(train), folds.target(train), held
-
-        transform = partial(self._prefixes.transform, fold=(pull.fold, pull.rows), load=load)
-        if self.is_built_in:
-            [encoder], (X, y, held) = transform([model["encode"]], lend=True)
-            for stage, response in model[-1].stages(X, y, weights, sizes, held.get("test")):
-                yield Member(stage, encoder), held and np.maximum(response, self.target.floor)
-            return
-        parts = Unwrapped(model)
+        Return whether the sizes were reached one by one, and not cut from a whole fit.
+        """
+        weights, sizes = self.metric.weights, self._sizes(pull)
+        whole = Unwrapped(model, self.problem.adapters)
+        params = {}
         # A model that takes no weights is fitted without them, and still judged with them.
-        takes_weights = weights is not None and takes(parts.core, WEIGHTS)
-        params = {parts.fit_prefix + WEIGHTS: weights} if takes_weights else {}
-        if is_divisible(model, params, routed=False):
-            *leading, (name, last) = model.steps
-            steps, (X, y, held) = transform([step for _, step in leading], lend=False)
-            model.steps[:-1] = zip((name for name, _ in leading), steps, strict=True)
-            params = {key.removeprefix(f"{name}__"): value for key, value in params.items()}
-        else:
-            last, (X, y, held) = model, load()
-        last.fit(X, y, **params)
-        response = held and Member(last).respond(held["test"], self.target)
-        yield Member(model), response
+        if weights is not None and takes(whole.core, WEIGHTS):
+            # A built-in model's penalty must mean the same whatever the weights' unit.
+            unit = weights.mean() if self.is_built_in else 1
+            params = {whole.fit_prefix + WEIGHTS: weights[train] / unit}
+        others = {} if test is None else {"rows": test}
+        if self.is_built_in:
+            # The table has been read already, and the model predicts the encoded rows itself.
+            pipeline = model[1:]
+            last, (X, y, held), params = self._last_step(
+                pipeline, pull, params, (train, None), {}, test
+            )
+
+            def show(stage: Any, response: Any) -> bool:
+                floored = None if response is None else np.maximum(response, self.target.floor)
+                return look(Member(stage, pipeline[0]), floored)
+
+            sizes = sizes or [last.n_estimators]
+            last.grow(X, y, params.get(WEIGHTS), sizes, held.get("test"), show)
+            return True
+        last, (X, y, held), params = self._last_step(
+            model, pull, params, (train, None), others, None
+        )
+        if not sizes:
+            last.fit(X, y, **params)
+            look(Member(model), held and Member(last).respond(held["rows"], self.target))
+            return False
+        parts = Unwrapped(last, self.problem.adapters)
+        given, seen = parts.fit_wrappers(Sample(X, y, params))._replace(sizes=sizes), []
+
+        def show_core(core: Any, *, is_whole: bool = False) -> bool:
+            seen.append(inner := parts.around(core))
+            outer = inner if last is model else around(model, inner)
+            response = Member(inner).respond(held["rows"], self.target)
+            return look(Member(outer, is_whole=is_whole), response)
+
+        if pull.watch:
+            parts.adapter.fit_watched(parts.core, given, sizes, show_core)
+        if seen:
+            return True
+        core = parts.adapter.fit(parts.core, given)
+        for size in sizes:
+            show_core(parts.adapter.cut(core, size), is_whole=True)
+        return False

@@ -95,6 +95,11 @@ class Adapter:
         """Like `cut`, where the result need only predict, and only until the next cut."""
         return self.cut(model, size)
 
+    @property
+    def can_watch(self) -> bool:
+        """Whether `fit_watched` is defined."""
+        return type(self).fit_watched is not Adapter.fit_watched
+
     def fit_watched(self, model: Any, train: Sample, sizes: Sequence[int], look: Look) -> None:
         """Like `fit_lean`, but call `look` at each of the rising `sizes` until it returns True.
 

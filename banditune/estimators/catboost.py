@@ -8,6 +8,7 @@ values for the limit.
 
 from collections.abc import Callable
 from copy import copy
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -28,6 +29,15 @@ from banditune.estimators.adapter import (
     only_listed,
 )
 from banditune.estimators.boosting import Booster, setting
+from banditune.estimators.learners import (
+    BOOSTED,
+    WIDE,
+    Family,
+    Stage,
+    StagedModel,
+    learner,
+    threads,
+)
 
 FEW_ROUNDS = 200
 # CatBoost refuses two spellings of one parameter.
@@ -195,12 +205,62 @@ def _unset(model: Any, *names: str) -> None:
     model.set_params()
 
 
-ADAPTERS = {"catboost.CatBoost*": CatBoost()}
+@learner
+class StagedCatBoost(StagedModel):
+    learning_rate: float = 0.1
+    depth: int = 6
+    l2_leaf_reg: float = 3.0
+    rsm: float = 1.0
+    random_strength: float = 1.0
+    library = "catboost"
+
+    def _grow(self, train: Sample, test: Any, show: Stage) -> None:
+        import catboost
+
+        params = self._own_params() | {
+            "loss_function": self._pick("RMSE", "Logloss", "MultiClass"),
+            "leaf_estimation_iterations": 1,
+            "border_count": self._pick(128, 64) if train.X.shape[1] < WIDE else 16,
+            "boost_from_average": False,
+            "thread_count": threads(),
+            "logging_level": "Silent",
+            "allow_writing_files": False,
+        }
+        rows, model = catboost.Pool(train.X, train.y, weight=train.params[WEIGHTS]), None
+        # It cannot predict while it trains, so each stage is a fit that goes on from the last.
+        for done, size in pairwise([0, *train.sizes]):
+            params |= {"iterations": size - done, "random_state": self.random_state + done}
+            model = catboost.CatBoost(params).fit(rows, init_model=model)
+            if show(model, None):
+                return
+
+    def _respond(self, X: Any) -> Any:
+        return self._link(self.model_.predict(X, "RawFormulaVal", thread_count=threads()))
 
 
-def portfolio_models(make: Any, regression: bool) -> Params:
+def _for_portfolio(make: Any, regression: bool) -> Any:
     # Its own `score` takes no weights, and it predicts classes as a column. A wrapper mends both.
     # It ignores the workers' caps on threads, and would otherwise take every core in each of them.
     quiet = {"verbose": False, "allow_writing_files": False}
     model = make("catboost.CatBoost", numbered=True, thread_count=1, **quiet)
-    return {"catboost": TransformedTargetRegressor(model) if regression else model}
+    return TransformedTargetRegressor(model) if regression else model
+
+
+ADAPTERS = {"catboost.CatBoost*": CatBoost()}
+_RANGES = {
+    "depth": (3, 10),
+    "l2_leaf_reg": (0.3, 30),
+    "rsm": (0.1, 1),
+    "random_strength": (0.1, 10),
+}
+FAMILIES = {
+    "catboost": Family(
+        _for_portfolio,
+        StagedCatBoost(),
+        {"one_hot": 4},
+        BOOSTED | _RANGES,
+        2,
+        pace=2,
+        most_effort=4,
+    )
+}

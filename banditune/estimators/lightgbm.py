@@ -9,8 +9,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.metaestimators import available_if
 
-from banditune.estimators.adapter import WEIGHTS, Look, Params, Sample, copy_with, only_listed
+from banditune.estimators.adapter import WEIGHTS, Look, Sample, copy_with, only_listed
 from banditune.estimators.boosting import RATE, ROUNDS, Booster, setting
+from banditune.estimators.learners import (
+    LEAFWISE,
+    WIDE,
+    Family,
+    LeafwiseModel,
+    Stage,
+    learner,
+    threads,
+)
 
 
 class LightGBM(Booster):
@@ -136,18 +145,6 @@ class LightGBM(Booster):
         return weights
 
 
-def running_predictions(booster: Any) -> np.ndarray:
-    """Return the predictions that a booster in training holds for its validation rows."""
-    found = []
-
-    def keep(predictions: np.ndarray, rows: Any) -> list[Any]:
-        found.append(predictions.copy())
-        return []
-
-    booster.eval_valid(keep)
-    return found[0]
-
-
 class _Started(Exception):
     """Leaves LightGBM's `fit` once the booster has been set up."""
 
@@ -184,7 +181,14 @@ class _Trees(BaseEstimator):
             y = np.resize(booster.train_set.get_label(), len(X))
             rows = booster.train_set.create_valid(X, y, params=booster.train_set.params)
             booster.add_valid(rows, "scored")
-        return running_predictions(booster)
+        found = []
+
+        def keep(predictions: np.ndarray, rows: Any) -> list[Any]:
+            found.append(predictions.copy())
+            return []
+
+        booster.eval_valid(keep)
+        return found[0]
 
 
 class _Regressor(RegressorMixin, _Trees):
@@ -204,8 +208,50 @@ class _Classifier(ClassifierMixin, _Trees):
         return super().predict(X, raw_score=True)
 
 
+@learner
+class StagedLightGBM(LeafwiseModel):
+    extra_trees: bool = False
+    losses = ("squared", "absolute")
+    library = "lightgbm"
+
+    def _grow(self, train: Sample, test: Any, show: Stage) -> None:
+        from lightgbm import LGBMClassifier, LGBMRegressor
+
+        model = self._pick(LGBMRegressor, LGBMClassifier)(
+            **self._own_params(),
+            objective="l1" if self.loss == "absolute" else None,
+            metric="None",
+            min_data_per_group=self.min_child_samples,
+            cat_l2=1.0,
+            max_bin=255 if train.X.shape[1] < WIDE else 31,
+            n_jobs=threads(),
+            force_col_wise=True,
+            feature_pre_filter=False,
+            verbose=-1,
+        )
+
+        def look(trees: _Trees) -> bool:
+            raw = None if test is None else _Trees.predict(trees, test)
+            return show((trees.booster_, trees.tree_counts_[-1]), raw)
+
+        train = train._replace(params=train.params | {"categorical_feature": self.coded_})
+        LightGBM().fit_watched(model, train, train.sizes, look)
+
+    def _respond(self, X: Any) -> Any:
+        booster, rounds = self.model_
+        return booster.predict(X, num_iteration=rounds, num_threads=threads())
+
+
 ADAPTERS = {"lightgbm.LGBM*": LightGBM()}
-
-
-def portfolio_models(make: Any, regression: bool) -> Params:
-    return {"lightgbm": make("lightgbm.LGBM", n_jobs=0, verbose=-1)}
+FAMILIES = {
+    "lightgbm": Family(
+        lambda make, regression: make("lightgbm.LGBM", n_jobs=0, verbose=-1),
+        StagedLightGBM(),
+        {},
+        LEAFWISE | {"extra_trees": [False, True], "categories": ["native", "target", "both"]},
+        slowness=0.1,
+        pace=1,
+        most_effort=4,
+        is_essential=True,
+    )
+}

@@ -8,11 +8,16 @@ from sklearn.pipeline import Pipeline
 
 from banditune.estimators import catboost, lightgbm, sklearn_ensembles, sklearn_models, xgboost
 from banditune.estimators.adapter import Adapter, Params
+from banditune.estimators.learners import Family
 
 Adapters = dict[type, Adapter]
-# Each of these modules has `portfolio_models` and `ADAPTERS`, which is keyed by patterns of
+# Each of these modules has `FAMILIES` by name, and `ADAPTERS`, which is keyed by patterns of
 # "package.ClassName". The first pattern that matches counts.
 LIBRARIES: list[Any] = [sklearn_ensembles, sklearn_models, lightgbm, xgboost, catboost]
+# Families get their first fits in this order.
+_ORDER = "lightgbm boosting xgboost catboost linear forest extra_trees svm mlp neighbours"
+_NAMED = {name: family for library in LIBRARIES for name, family in library.FAMILIES.items()}
+FAMILIES: dict[str, Family] = {name: _NAMED[name] for name in _ORDER.split()} | _NAMED
 # The user's adapters. A search takes a copy along to its workers.
 REGISTERED: Adapters = {}
 

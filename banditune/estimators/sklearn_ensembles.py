@@ -1,5 +1,6 @@
 """scikit-learn's forests and boosters."""
 
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,14 @@ from sklearn.utils.class_weight import compute_sample_weight
 
 from banditune.estimators.adapter import WEIGHTS, Adapter, Params, Sample, Shape, copy_with
 from banditune.estimators.boosting import RATE, ROUNDS, TREE_COSTS, Booster
+from banditune.estimators.learners import (
+    LEAFWISE,
+    Family,
+    LeafwiseModel,
+    Stage,
+    StagedModel,
+    learner,
+)
 
 
 class Forest(Adapter):
@@ -66,6 +75,60 @@ class HistGradientBoosting(Booster):
         return compute_sample_weight(getattr(model, "class_weight", None), numbers)
 
 
+@learner
+class StagedHistBoosting(LeafwiseModel):
+    def _grow(self, train: Sample, test: Any, show: Stage) -> None:
+        from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+        model = self._pick(HistGradientBoostingRegressor, HistGradientBoostingClassifier)(
+            learning_rate=self.learning_rate,
+            max_leaf_nodes=self.num_leaves,
+            min_samples_leaf=self.min_child_samples,
+            max_features=self.colsample_bytree,
+            l2_regularization=self.reg_lambda,
+            categorical_features=self.coded_ or None,
+            early_stopping=False,
+            warm_start=True,
+            random_state=self.random_state,
+        )
+        fits = (
+            model.set_params(max_iter=n).fit(train.X, train.y, **train.params) for n in train.sizes
+        )
+        any(show(deepcopy(fitted), None) for fitted in fits)
+
+
+@learner
+class StagedForest(StagedModel):
+    randomised: bool = False
+    max_features: float = 0.5
+    min_samples_leaf: int = 1
+
+    def _grow(self, train: Sample, test: Any, show: Stage) -> None:
+        from sklearn import ensemble
+
+        name = "ExtraTrees" if self.randomised else "RandomForest"
+        model = getattr(ensemble, name + self._pick("Regressor", "Classifier"))(
+            max_features=self.max_features,
+            # This bounds the size of a tree.
+            min_samples_leaf=max(self.min_samples_leaf, len(train.y) * self.outputs_ // 5000),
+            warm_start=True,
+            random_state=self.random_state,
+        )
+        fits = (
+            model.set_params(n_estimators=n).fit(train.X, train.y, **train.params)
+            for n in train.sizes
+        )
+        any(show(list(fitted.estimators_), None) for fitted in fits)
+
+    def _respond(self, X: Any) -> Any:
+        # The forest's own checks take far longer than one row does.
+        X = np.ascontiguousarray(X, np.float32)
+        return sum(tree.tree_.predict(X) for tree in self.model_) / len(self.model_)
+
+    def _votes(self) -> int:
+        return self.n_estimators
+
+
 ADAPTERS = {
     "sklearn.RandomForest*": Forest(),
     "sklearn.ExtraTrees*": Forest(),
@@ -74,11 +137,30 @@ ADAPTERS = {
 }
 
 
-def portfolio_models(make: Any, regression: bool) -> Params:
-    return {
-        # The search finds the number of rounds, so no rows need be held out to stop on.
-        "boosting": make("sklearn.ensemble.HistGradientBoosting", early_stopping=False),
-        # A regressor's default, all the features, lies in the space and would be a slow first arm.
-        "forest": make("sklearn.ensemble.RandomForest", max_features="sqrt"),
-        "extra_trees": make("sklearn.ensemble.ExtraTrees", max_features="sqrt"),
-    }
+def _forest(name: str, *, randomised: bool, slowness: float) -> Family:
+    # A regressor's default, all the features, lies in the space and would be a slow first arm.
+    return Family(
+        lambda make, regression: make(f"sklearn.ensemble.{name}", max_features="sqrt"),
+        StagedForest(randomised=randomised),
+        {"one_hot": 4},
+        {"n_estimators": (1, 62), "max_features": (0.1, 1), "min_samples_leaf": (1, 30)},
+        slowness,
+    )
+
+
+FAMILIES = {
+    # The search finds the number of rounds, so no rows need be held out to stop on. It predicts
+    # tree by tree in Python, so a refit with more of them would make a single row slow.
+    "boosting": Family(
+        lambda make, regression: make(
+            "sklearn.ensemble.HistGradientBoosting", early_stopping=False
+        ),
+        StagedHistBoosting(),
+        {"categories": "native"},
+        LEAFWISE,
+        slowness=2,
+        pace=1.5,
+    ),
+    "forest": _forest("RandomForest", randomised=False, slowness=3),
+    "extra_trees": _forest("ExtraTrees", randomised=True, slowness=2),
+}

@@ -1,9 +1,23 @@
 """scikit-learn's other models. The starts assume scaled features."""
 
+import warnings
+from contextlib import suppress
 from copy import deepcopy
 from typing import Any
 
-from banditune.estimators.adapter import Adapter, Params, Sample, Shape, copy_with
+import numpy as np
+from sklearn.pipeline import make_pipeline
+
+from banditune.estimators.adapter import WEIGHTS, Adapter, Params, Sample, Shape, copy_with
+from banditune.estimators.learners import (
+    OPEN_ENDED,
+    SCALED,
+    Family,
+    Stage,
+    StagedModel,
+    learner,
+)
+from banditune.estimators.network import Perceptron
 
 # What a network's fit has made of it after some epoch.
 _LEARNT = ("coefs_", "intercepts_", "n_iter_", "t_", "loss_", "loss_curve_", "best_loss_")
@@ -64,6 +78,87 @@ class Network(Adapter):
         return copy_with(model, max_iter=size, **earlier)
 
 
+@learner
+class LinearModel(StagedModel):
+    """Ridge or logistic regression, on at most `most_rows` rows.
+
+    With a `shrinkage`, classes are told apart along their linear discriminants, which suits many
+    classes of correlated measurements.
+    """
+
+    alpha: float = 1.0
+    shrinkage: float = 0.0
+    most_rows = 100_000
+
+    def _grow(self, train: Sample, test: Any, show: Stage) -> None:
+        X, y, weights = train.X, train.y, train.params[WEIGHTS]
+        rows = np.random.default_rng(self.random_state).permutation(len(y))[: self.most_rows]
+        if self.classes:
+            rows = np.union1d(rows, np.unique(y, return_index=True)[1])
+        # A fit that has not converged is judged by its score, like any other.
+        with warnings.catch_warnings(action="ignore"):
+            given = None if weights is None else weights[rows]
+            model = self._fit(X[rows].astype(float), y[rows], given)
+        show(model, None)
+
+    def _respond(self, X: Any) -> Any:
+        return super()._respond(X.astype(float))
+
+    def _fit(self, X: Any, y: Any, weights: Any) -> Any:
+        from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+        from sklearn.linear_model import LogisticRegression, Ridge
+
+        if not self.classes:
+            return Ridge(self.alpha).fit(X, y, weights)
+        # Dividing the weights sets the penalty, whose own name differs between versions.
+        weights = (np.ones(len(y)) if weights is None else weights) / self.alpha
+        model = LogisticRegression(max_iter=200)
+        if not self.shrinkage or len(y) < 2 * len(self.seen_):
+            return model.fit(X, y, weights)
+        axes = LinearDiscriminantAnalysis(solver="eigen", shrinkage=self.shrinkage)
+        axes.set_output(transform="default")
+        # There are no discriminants if no class varies within itself.
+        with suppress(np.linalg.LinAlgError):
+            return make_pipeline(axes, model.fit(axes.fit_transform(X, y), y, weights))
+        return model.fit(X, y, weights)
+
+
+@learner
+class KernelModel(LinearModel):
+    """A linear model on an RBF kernel's features. `gamma` is relative to the data's variance."""
+
+    gamma: float = 0.3
+    n_components: int = 600
+    most_rows = 20_000
+
+    def _fit(self, X: Any, y: Any, weights: Any) -> Any:
+        from sklearn.kernel_approximation import Nystroem
+
+        kernel = Nystroem(
+            gamma=float(self.gamma / (X.var(axis=0).sum() or 1)),
+            n_components=min(self.n_components, len(y)),
+            random_state=self.random_state,
+        ).set_output(transform="default")
+        return make_pipeline(kernel, super()._fit(kernel.fit_transform(X), y, weights))
+
+
+@learner
+class NeighboursModel(LinearModel):
+    """Nearest neighbours. They take no weights, but they are judged with them."""
+
+    n_neighbors: int = 10
+    most_rows = 10_000
+
+    def _fit(self, X: Any, y: Any, weights: Any) -> Any:
+        from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+        kind = self._pick(KNeighborsRegressor, KNeighborsClassifier)
+        return kind(min(self.n_neighbors, len(y)), weights="distance", algorithm="brute").fit(X, y)
+
+    def _votes(self) -> int:
+        return self.n_neighbors
+
+
 _SPARSE = {"starts": lambda shape: [{"alpha": 0.003}], "cost_powers": {"alpha": -0.2}}
 ADAPTERS = {
     "sklearn.MLP*": Network(),
@@ -96,17 +191,48 @@ ADAPTERS = {
 }
 
 
-def portfolio_models(make: Any, regression: bool) -> Params:
-    from sklearn import calibration, compose, linear_model, preprocessing, svm
+def _linear(make: Any, regression: bool) -> Any:
+    from sklearn.linear_model import LogisticRegression, Ridge
 
+    return Ridge() if regression else LogisticRegression(max_iter=1000)
+
+
+def _svm(make: Any, regression: bool) -> Any:
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.svm import SVC, SVR
+
+    return _scaled(SVR()) if regression else CalibratedClassifierCV(SVC(), cv=3, ensemble=False)
+
+
+def _mlp(make: Any, regression: bool) -> Any:
     # Few epochs without gain, since the search cannot stop a fit halfway.
     mlp = make("sklearn.neural_network.MLP", n_iter_no_change=5, tol=1e-3, max_iter=300)
-    if regression:
-        wrap, scaler = compose.TransformedTargetRegressor, preprocessing.StandardScaler
-        kernel, mlp = (wrap(model, transformer=scaler()) for model in (svm.SVR(), mlp))
-        linear = linear_model.Ridge()
-    else:
-        linear = linear_model.LogisticRegression(max_iter=1000)
-        kernel = calibration.CalibratedClassifierCV(svm.SVC(), cv=3, ensemble=False)
-    neighbours = make("sklearn.neighbors.KNeighbors")
-    return {"linear": linear, "svm": kernel, "mlp": mlp, "neighbours": neighbours}
+    return _scaled(mlp) if regression else mlp
+
+
+def _scaled(regressor: Any) -> Any:
+    from sklearn.compose import TransformedTargetRegressor
+    from sklearn.preprocessing import StandardScaler
+
+    return TransformedTargetRegressor(regressor, transformer=StandardScaler())
+
+
+_LINEAR = {"alpha": (0.01, 1000), "shrinkage": [0.0, 0.003, 0.1], "bins": [0, 4, 8, 16]}
+_KERNEL = {"alpha": (1e-4, 3), "gamma": (0.02, 5), "bins": [0, 4, 8]}
+_NET: Params = OPEN_ENDED | {"learning_rate": (0.002, 0.02), "weight_decay": (0.01, 0.5)}
+_NET |= {"width": [64, 96, 128, 192, 256], "depth": [1, 2, 3], "bins": [0, 4, 8, 16, 32, 48]}
+_NET |= {"dropout": [0.0, 0.05, 0.12, 0.25, 0.4]}
+FAMILIES = {
+    "linear": Family(_linear, LinearModel(), SCALED, _LINEAR, slowness=0.2, is_essential=True),
+    "svm": Family(_svm, KernelModel(), SCALED, _KERNEL, slowness=2.5),
+    "mlp": Family(
+        _mlp, Perceptron(), SCALED, _NET, slowness=0.05, most_effort=5, is_essential=True
+    ),
+    "neighbours": Family(
+        lambda make, regression: make("sklearn.neighbors.KNeighbors"),
+        NeighboursModel(),
+        SCALED,
+        {"n_neighbors": (3, 100)},
+        slowness=1,
+    ),
+}

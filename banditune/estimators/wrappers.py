@@ -38,7 +38,7 @@ class Unwrapped:
         """Fit all but the core, and return what the core is to be fitted on."""
         for index, inner in enumerate([*self.wrappers, self.core][1:]):
             # Each wrapper runs its own `fit`, so that subclasses and routing work as they would.
-            self.wrappers[index] = _around(self.wrappers[index], stand_in := _StandIn(inner))
+            self.wrappers[index] = around(self.wrappers[index], stand_in := _StandIn(inner))
             self.wrappers[index].fit(train.X, train.y, **train.params)
             train = stand_in.given_
         return train
@@ -60,7 +60,7 @@ class Unwrapped:
     def around(self, core: Any) -> Any:
         """Return the whole model with another core, made of shallow copies."""
         for wrapper in reversed(self.wrappers):
-            core = _around(wrapper, core)
+            core = around(wrapper, core)
         return core
 
 
@@ -68,7 +68,8 @@ def _slot(model: Any) -> str | None:
     return next(filter(None, (WRAPPERS.get(class_name(k)) for k in type(model).__mro__)), None)
 
 
-def _around(wrapper: Any, inner: Any) -> Any:
+def around(wrapper: Any, inner: Any) -> Any:
+    """Return a shallow copy of a wrapper that holds `inner`."""
     if (slot := _slot(wrapper)) == "steps":
         return copy_with(wrapper, steps=[*wrapper.steps[:-1], (wrapper.steps[-1][0], inner)])
     wrapper = copy_with(wrapper, **{f"{slot}": inner, f"{slot}_": inner})

@@ -5,8 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from banditune.estimators.adapter import WEIGHTS, Look, Params, Sample, Values, all_among, copy_with
+from banditune.estimators.adapter import WEIGHTS, Look, Sample, Values, all_among, copy_with
 from banditune.estimators.boosting import RATE, ROUNDS, Booster
+from banditune.estimators.learners import (
+    LEAFWISE,
+    Family,
+    LeafwiseModel,
+    Stage,
+    learner,
+    threads,
+)
 from banditune.estimators.sklearn_ensembles import Forest
 
 
@@ -56,10 +64,41 @@ class XGBoost(Booster):
         return np.where(y == 1, (scaled and y.max() == 1 and model.scale_pos_weight) or 1.0, 1.0)
 
 
+@learner
+class StagedXGBoost(LeafwiseModel):
+    library = "xgboost"
+
+    def _grow(self, train: Sample, test: Any, show: Stage) -> None:
+        from xgboost import XGBClassifier, XGBRegressor
+
+        model = self._pick(XGBRegressor, XGBClassifier)(
+            n_estimators=train.sizes[-1],
+            learning_rate=self.learning_rate,
+            max_depth=int(self.num_leaves).bit_length() + 1,
+            min_child_weight=self.min_child_samples / self._pick(2, 16, 8 * self.outputs_),
+            colsample_bynode=self.colsample_bytree,
+            subsample=0.8,
+            reg_lambda=self.reg_lambda,
+            random_state=self.random_state,
+            n_jobs=threads(),
+        )
+        XGBoost().fit_watched(model, train, train.sizes, lambda m: show(m.get_booster(), None))
+
+    def _respond(self, X: Any) -> Any:
+        return self.model_.inplace_predict(X, iteration_range=(0, self.n_estimators))
+
+
 # All the trees of XGBoost's forest belong to one round, so it cannot be cut.
 _FOREST = Forest(size_names=(), ranges={"n_estimators": (30, 500), "max_depth": (2, 14)})
 ADAPTERS = {"xgboost.XGBRF*": _FOREST, "xgboost.XGB*": XGBoost()}
-
-
-def portfolio_models(make: Any, regression: bool) -> Params:
-    return {"xgboost": make("xgboost.XGB", numbered=True)}
+FAMILIES = {
+    "xgboost": Family(
+        lambda make, regression: make("xgboost.XGB", numbered=True),
+        StagedXGBoost(),
+        {"one_hot": 8},
+        LEAFWISE,
+        slowness=1,
+        pace=1,
+        most_effort=4,
+    )
+}

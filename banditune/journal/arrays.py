@@ -41,3 +41,9 @@ class ArrayFile:
         # It may be larger than the memory, and an empty file cannot be mapped.
         is_filled = self._path.exists() and self._path.stat().st_size
         return np.memmap(self._path, mode="r") if is_filled else b""
+
+
+class InMemory:
+    """Stands in for an `ArrayFile` where a record is pickled, which can hold arrays itself."""
+
+    save = load = dict

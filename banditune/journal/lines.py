@@ -5,8 +5,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from banditune.journal.arrays import ArrayFile
-from banditune.scheduling.pulls import Outcome, Pull, Record, Score
+from banditune.scheduling.pulls import Outcome, Pull, Record, Score, Status
 
 
 def to_line(content: dict[str, Any]) -> bytes:
@@ -14,7 +13,7 @@ def to_line(content: dict[str, Any]) -> bytes:
     return json.dumps(content, allow_nan=False, separators=(",", ":")).encode() + b"\n"
 
 
-def from_record(record: Record, arrays: ArrayFile) -> dict[str, Any]:
+def from_record(record: Record, arrays: Any) -> dict[str, Any]:
     """Return a record as values that JSON can hold, saving what it kept in `arrays`."""
     pull = record.pull
     points = [[_number(code) for code in point] for point in pull.points]
@@ -26,7 +25,7 @@ def from_record(record: Record, arrays: ArrayFile) -> dict[str, Any]:
         "branch": int(pull.branch),
         "points": points[:reached],
         **({"unreached": points[reached:]} if points[reached:] else {}),
-        "fold": int(pull.fold),
+        "fold": int(pull.fold if pull.step is None else pull.step),
         "rows": _count(pull.rows),
         "lazy": bool(pull.lazy),
         "reason": pull.reason,
@@ -36,7 +35,7 @@ def from_record(record: Record, arrays: ArrayFile) -> dict[str, Any]:
     }
 
 
-def to_record(content: dict[str, Any], arrays: ArrayFile) -> Record:
+def to_record(content: dict[str, Any], arrays: Any) -> Record:
     """Undo `from_record`."""
     unreached = content.get("unreached", [])
     points = tuple(tuple(map(float, point)) for point in content["points"] + unreached)
@@ -49,7 +48,7 @@ def to_record(content: dict[str, Any], arrays: ArrayFile) -> Record:
     return Record(ticket, pull, outcome, float(content["elapsed"]), seen, plan)
 
 
-def _from_score(score: Score, arrays: ArrayFile) -> dict[str, Any]:
+def _from_score(score: Score, arrays: Any) -> dict[str, Any]:
     return {
         "value": _number(score.value),
         "test": {name: _number(value) for name, value in score.test.items()},
@@ -58,11 +57,12 @@ def _from_score(score: Score, arrays: ArrayFile) -> dict[str, Any]:
         "score_time": _number(score.score_time),
         "error": score.error,
         "rounds": _count(score.rounds),
+        **({} if score.status in (Status.SCORED, Status.FAILED) else {"status": score.status}),
         **({"kept": arrays.save(score.kept)} if isinstance(score.kept, dict) else {}),
     }
 
 
-def _to_score(content: dict[str, Any], arrays: ArrayFile) -> Score:
+def _to_score(content: dict[str, Any], arrays: Any) -> Score:
     return Score(
         value=float(content["value"]),
         test={name: float(value) for name, value in content["test"].items()},
@@ -72,7 +72,17 @@ def _to_score(content: dict[str, Any], arrays: ArrayFile) -> Score:
         error=content["error"],
         rounds=_count(content["rounds"]),
         kept=arrays.load(content["kept"]) if "kept" in content else None,
+        status=Status(content.get("status", Status.SCORED)),
     )
+
+
+def as_step(record: Record) -> Record:
+    """Return a training loop's record as it was saved: a line has its step in place of a fold."""
+    [score] = record.outcome.scores
+    # Version 0.2 marked the end of a loop by setting the rounds.
+    score = score if score.rounds is None else Score(math.nan, status=Status.ENDED)
+    pull = replace(record.pull, fold=0, step=record.pull.fold)
+    return replace(record, pull=pull, outcome=replace(record.outcome, scores=(score,)))
 
 
 def _number(value: float) -> float | str:

@@ -14,9 +14,8 @@ import numpy as np
 
 from banditune.objectives.cv.scoring import SINGLE
 from banditune.objectives.runs import LiveRun
-from banditune.scheduling.homes import Errand
-from banditune.scheduling.pulls import Outcome, Pull, Score
-from banditune.scheduling.steps import FAILED_AMONG_OTHERS, HOLDS_PROGRAM
+from banditune.scheduling.affinity import Errand
+from banditune.scheduling.pulls import Outcome, Pull, Score, Status
 from banditune.space.dimensions import Point
 from banditune.space.families import Branch
 from banditune.space.region import Hints, Region
@@ -38,6 +37,7 @@ class Function:
     sign: int
     strict: bool
     n_repeats: int | None = None
+    n_steps: int | None = None
     recheck = True
 
     @property
@@ -56,15 +56,15 @@ class Function:
     def __call__(self, pull: Pull) -> Outcome:
         return self._timed(partial(self._score, pull))
 
-    def _timed(self, call: Callable[[], Score], suspect: dict[str, float] | None = None) -> Outcome:
-        """Return the outcome of a call. If given, `suspect` marks an exception as yet unproven."""
+    def _timed(self, call: Callable[[], Score], failure: Status = Status.FAILED) -> Outcome:
+        """Return the outcome of a call. An exception gives a score with the status `failure`."""
         start = perf_counter()
         try:
             score = call()
         except Exception as error:
-            if (self.strict and not suspect) or isinstance(error, ObjectiveError):
+            if (self.strict and failure is Status.FAILED) or isinstance(error, ObjectiveError):
                 raise
-            score = Score(math.nan, suspect or {}, error=traceback.format_exc())
+            score = Score(math.nan, error=traceback.format_exc(), status=failure)
         seconds = perf_counter() - start
         return Outcome((replace(score, fit_time=seconds),), seconds)
 
@@ -114,7 +114,6 @@ class Generator(Function):
         Whether to run the code after the loop. It is unset once a loop goes on past `n_steps`.
     """
 
-    n_steps: int = 1
     seed: int = 0
     swaps: bool = True
     concludes: bool = True
@@ -132,13 +131,12 @@ class Generator(Function):
         # The code after the loop is left out, or it would overwrite a saved model.
         job = replace(self, strict=False, seed=self.seed + attempt, concludes=False)
         try:
-            latest = job(replace(pull, fold=0))
-            for step in range(1, pull.fold + 1):
+            latest = job(replace(pull, step=0))
+            for step in range(1, (pull.step or 0) + 1):
                 if latest.scores[-1].error is not None:
                     break
-                outcome = job(replace(pull, fold=step))
-                if outcome.scores[-1].rounds is not None:
-                    # The run has ended by itself.
+                outcome = job(replace(pull, step=step))
+                if outcome.scores[-1].status is Status.ENDED:
                     break
                 latest = outcome
             return latest
@@ -155,15 +153,15 @@ class Generator(Function):
             return Outcome((), 0.0)
         # While it is awake it is out of the store, so that no other thread tries to close it.
         run = self._runs.pop((step.branch, step.point), None)
-        if not step.fold:
+        if not step.step:
             seed = hash((self.seed, step.branch, step.point)) % 2**32 if self.swaps else None
             run = LiveRun(partial(self._begin, step), seed, threaded=not alone)
         if run is None:
-            # It was lost with its worker.
-            return Outcome((), 0.0)
+            return Outcome((Score(math.nan, status=Status.LOST),), 0.0)
         # A run that fails in its own thread will be tried alone before it is blamed.
-        suspect = {FAILED_AMONG_OTHERS: 1.0} if not alone else None
-        return self._timed(partial(self._step, run, step), suspect)
+        return self._timed(
+            partial(self._step, run, step), Status.FAILED if alone else Status.SUSPECT
+        )
 
     def _step(self, run: LiveRun, pull: Pull) -> Score:
         with ExitStack() as stack:
@@ -171,16 +169,16 @@ class Generator(Function):
             try:
                 score = self._read(run.step())
             except StopIteration:
-                if not pull.fold:
+                if not pull.step:
                     return Score(math.nan, error="The objective ended without yielding a score.")
-                return Score(0.0, rounds=pull.fold)
+                return Score(math.nan, status=Status.ENDED)
             if score.error is None and run.steps == self.n_steps:
                 self._conclude(run)
             elif score.error is None and not self.is_over:
                 self._runs[pull.branch, pull.point] = run
                 stack.pop_all()
                 if run.programs():
-                    return replace(score, test=score.test | {HOLDS_PROGRAM: 1.0})
+                    return replace(score, status=Status.UNPAUSABLE)
             return score
 
     def _conclude(self, run: LiveRun) -> None:

@@ -23,6 +23,10 @@ class Objective(Protocol):
         """The folds, in the order in which to play them."""
 
     @property
+    def n_steps(self) -> int | None:
+        """If a pull is one step of a training loop, the most steps of an arm."""
+
+    @property
     def recheck(self) -> bool:
         """Whether a saved score could be stale even though `identity` holds only installed code."""
 

@@ -11,7 +11,6 @@ In the last two, the belief is about the logarithm of an option's expected gain 
 finished arm, divided by its cost. Cost is in seconds under a time budget, and otherwise in fits.
 """
 
-import math
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -21,8 +20,9 @@ import numpy as np
 from banditune.policies import Policy
 from banditune.policies.pairing import checked_choice
 from banditune.scheduling.budget import Budget
+from banditune.scheduling.race import Race
 from banditune.scheduling.surrogate import expected_excess
-from banditune.support.arrays import Floats, Ints
+from banditune.support.arrays import TINY, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -53,81 +53,74 @@ class Chooser:
         self._of_arms, self._of_age, self._of_families = policy, deepcopy(policy), deepcopy(policy)
         self.learns = hasattr(policy, "learn")
 
-    def arm(self, arms: Ints, rng: np.random.Generator) -> int:
-        """Choose which of the arms plays another fold."""
-        return int(arms[checked_choice(self._of_arms, self._scores_of(arms), rng)])
+    def arm(self, race: Race, arms: Ints, rng: np.random.Generator) -> int:
+        """Choose which of the arms gets another pull."""
+        ledger = self._ledger
+        if ledger.is_sequential and self._settings.x_ei:
+            cost = (
+                1 + (ledger.played.values - ledger.held.values)[arms] / ledger.played.values[arms]
+            )
+            gain = expected_excess(race.mean[arms] - race.mean.max(), race.spread[arms])
+            return self._by_gain(
+                self._of_arms,
+                arms,
+                gain,
+                cost,
+                ledger.looks.searchsorted(ledger.played.values[arms]) + 5,
+                rng,
+            )
+        return int(arms[checked_choice(self._of_arms, self._scores_of(race, arms), rng)])
 
-    def learn(self, arms: Ints, rewards: list[tuple[int, float]]) -> None:
-        """Tell a policy that `learns` of new scores, among the `arms` in contention."""
-        arms = np.union1d(arms, [arm for arm, _ in rewards])
+    def learn(self, race: Race, rewards: list[tuple[int, float]]) -> None:
+        """Tell a policy that `learns` of new scores, among the arms in contention."""
+        arms = np.union1d(np.flatnonzero(race.hopeful), [arm for arm, _ in rewards])
         policy: Any = self._of_arms
         for arm, reward in rewards:
-            policy.learn(self._scores_of(arms), int(arms.searchsorted(arm)), reward)
+            policy.learn(self._scores_of(race, arms), int(arms.searchsorted(arm)), reward)
 
-    def prefers_old(self, arm: int, leader: int, rng: np.random.Generator) -> bool:
+    def prefers_old(self, race: Race, arm: int, new_gain: float, rng: np.random.Generator) -> bool:
         """Choose between finishing `arm`, and a new arm that costs what the leader does."""
-        ledger, belief = self._ledger, self._ledger.belief
+        ledger = self._ledger
         # Until some arm is finished, a new one adds nothing to the answer.
-        gains = np.array([1.0, 0.0])
-        if ledger.finished:
-            ahead = belief.mean[arm] - belief.mean[ledger.finished].max()
-            gains[:] = (
-                expected_excess(ahead, belief.spread[arm]),
-                self._settings.novelty * belief.noise,
+        gains = np.array([race.gains(arm), new_gain] if ledger.finished else [1.0, 0.0])
+        owed = np.array([ledger.owed[arm], ledger.length])
+        cost = owed * self._budget.price(ledger.cost.values[[arm, race.leader or 0]])
+        if ledger.is_sequential:
+            gains = np.array(
+                [
+                    self._settings.x_loyal
+                    * expected_excess(race.mean[arm] - race.mean.max(), race.spread[arm]),
+                    new_gain,
+                ]
             )
-        owed = np.array([ledger.n_folds - ledger.claimed.values[arm], ledger.n_folds])
-        cost = owed * self._budget.price(ledger.cost.values[[arm, leader]])
+            cost = cost**self._settings.x_cost
+            cost[0] *= (
+                1 + (ledger.played.values - ledger.held.values)[arm] / ledger.played.values[arm]
+            )
         new = len(ledger.curves)
         count = np.array([ledger.n_fits + ledger.n_in_flight - new, new])
         return self._by_gain(self._of_age, np.arange(2), gains, cost, count, rng) == 0
 
-    def family(self, branches: Ints, forecasts: Floats, rng: np.random.Generator) -> int:
-        """Choose which of the branches proposes next, given the seconds forecast for its fit.
+    def family(
+        self, branches: Ints, gains: Floats, forecasts: Floats, rng: np.random.Generator
+    ) -> int:
+        """Choose which of the branches proposes next, given its gain and the seconds of its fit.
 
         Gains come ever more slowly, so realising what is left is taken to cost as much again as
         the branch has spent. Each branch thus gets a share of the budget in line with its gain.
         """
-        if len(branches) == 1:
-            return int(branches[0])
         ledger = self._ledger
         fits, flying = ledger.spent_fits[branches], ledger.in_flight[branches]
         each = self._budget.price(ledger.spent_seconds[branches] / np.maximum(fits, 1))
         each = np.where(fits, each, each.max())
         cost = fits * each + (flying + 1) * np.maximum(each, self._budget.price(forecasts))
-        gain = self._room_to_gain()[branches]
-        return self._by_gain(self._of_families, branches, gain, cost, fits + flying, rng)
+        return self._by_gain(self._of_families, branches, gains, cost, fits + flying, rng)
 
-    def _room_to_gain(self) -> Floats:
-        """Return how far tuning each branch further is expected to lift it above the leader.
-
-        Its best score may still move by its *room*, with heavy tails: Student's t with 2 degrees
-        of freedom, for which ``E[max(room·t − gap, 0)] = room² / (sqrt(gap² + 2·room²) + gap)``.
-        The room grows with the branch's parameters and shrinks with the fits that it has had.
-        """
-        ledger = self._ledger
-        best = np.full(len(ledger.regions), -np.inf)
-        np.maximum.at(best, ledger.branch.values, ledger.belief.mean)
-        scored = best > -np.inf
-        gaps = best.max() - best[scored] if scored.any() else np.zeros(0)
-        # The lower median of the gaps is a yardstick that hopeless branches cannot inflate.
-        behind = np.sort(gaps[gaps > 0])
-        typical = float(behind[(len(behind) - 1) // 2]) if len(behind) else 0.0
-        unit = self._settings.room * typical + self._settings.novelty * ledger.belief.noise or 1.0
-        # A branch that has no score yet counts as a typical one.
-        gap = np.full(len(best), typical / unit)
-        gap[scored] = np.minimum(gaps, unit * 1e9) / unit
-        parameters = np.array([max(region.n_parameters, 1) for region in ledger.regions])
-        # After n arms, the best in d parameters is off by about n to the power −2/d. Beyond four,
-        # most parameters matter little.
-        pace = 2 / np.minimum(parameters, 4)
-        room = np.sqrt(parameters + 1) / (1 + ledger.spent_fits / (parameters + 1)) ** pace
-        return room**2 / (np.hypot(gap, math.sqrt(2) * room) + gap)
-
-    def _scores_of(self, arms: Ints) -> NormalBelief:
-        belief, count = self._ledger.belief, self._ledger.claimed.values[arms]
+    def _scores_of(self, race: Race, arms: Ints) -> NormalBelief:
+        mean, count = race.mean[arms], self._ledger.claimed.values[arms]
         # The scale must be positive before any noise has been seen, but too small to matter.
-        scale = belief.noise or float(np.spacing(abs(belief.mean[arms]).min()))
-        return NormalBelief(arms, belief.mean[arms], belief.spread[arms], count, scale)
+        scale = self._ledger.belief.noise or float(np.spacing(abs(mean).min()))
+        return NormalBelief(arms, mean, race.spread[arms], count, scale)
 
     def _by_gain(
         self,
@@ -139,7 +132,7 @@ class Chooser:
         rng: np.random.Generator,
     ) -> int:
         count, doubt = np.maximum(count, 1), self._settings.doubt
-        worth = np.log(np.maximum(gain / (gain.max() or 1), 1e-9) / cost)
+        worth = np.log(np.maximum(gain / (gain.max() or 1), TINY) / cost)
         belief = NormalBelief(options, worth - worth.max(), doubt / np.sqrt(count), count, doubt)
         index = checked_choice(policy, belief, rng)
         if hasattr(policy, "learn"):

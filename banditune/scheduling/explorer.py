@@ -9,9 +9,14 @@ import numpy as np
 
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.choices import Chooser
-from banditune.scheduling.drafts import Drafts, fidelities_for
+from banditune.scheduling.drafts import Drafts
+from banditune.scheduling.fidelity import Allowance, Fidelities
+from banditune.scheduling.forecast import CurveForecast
+from banditune.scheduling.goals import Goal
 from banditune.scheduling.proposals import Proposer
 from banditune.scheduling.pulls import Pull, Start
+
+UNLIMITED = Allowance(math.inf)
 
 
 class Explorer:
@@ -24,16 +29,25 @@ class Explorer:
     """
 
     def __init__(
-        self, budget: Budget, branches: list[int], starts: Sequence[Start], *, exhaustive: bool
+        self,
+        budget: Budget,
+        goal: Goal,
+        branches: list[int],
+        starts: Sequence[Start],
+        forecast: CurveForecast | None,
+        *,
+        exhaustive: bool,
     ) -> None:
         self._budget, self._ledger, self._branches = budget, budget.ledger, branches
-        self._unopened, self._first_arms = deque(branches), budget.settings.parents + bool(starts)
+        self._goal, self._forecast = goal, forecast
+        self._opening, self._unopened = deque(goal.opening), deque([] if goal.opening else branches)
+        self._first_arms = budget.settings.parents + min(len(starts), 1)
         self._sizes = np.array([region.size for region in self._ledger.regions])
         # The levels of a curve are arms, which a cap on arms or a full set of folds makes costly.
         self._shared = budget.arms == math.inf and not exhaustive
         # A fit on a sample prices one branch against the others, but counts like any other fit.
         only_timed = budget.is_timed and min(budget.fits, budget.arms) == math.inf
-        self._sampled = only_timed and len(branches) > 1
+        self._sampled = only_timed and len(branches) > 1 and not goal.opening
         # Where families are priced first, one that is as configured waits for its family's turn.
         waiting = [s for s in starts if self._sampled and not s.is_asked_for]
         self._waiting = {start.branch: start for start in waiting}
@@ -45,6 +59,7 @@ class Explorer:
         """Drop what has been worked out from the ledger."""
         self._proposers: dict[int, Proposer] = {}
         self._fertile = np.isin(np.arange(len(self._sizes)), self._branches)
+        self._drafts: Drafts | None = None
         self.priced_out = False
 
     @property
@@ -80,7 +95,7 @@ class Explorer:
         # The user's starts may mislead, and must not crowd out one that is known to be good.
         while self._led and may_add:
             branch = self._led.popleft()
-            region, pull = ledger.regions[branch], self._proposer(branch).start()
+            region, pull = ledger.regions[branch], self._first_start(branch)
             is_new = ledger.first_fold(branch, pull.point) is None
             if region.hints.trusted and is_new and all(map(region.allows, pull.points)):
                 return pull
@@ -93,59 +108,87 @@ class Explorer:
             return ledger.next_pull(arm, ledger.curves[ledger.curve.values[arm]])
         fold = ledger.first_fold(branch, point)
         fidelities = self._proposer(branch).fidelities
-        return fidelities.exact_pull(point, ledger.order[0] if fold is None else fold)
+        return fidelities.ladder(point, ledger.order[0] if fold is None else fold)
 
-    def _new_arm(self, branch: int, rng: np.random.Generator, dearest: float) -> Pull | None:
+    def _allowance(self, branch: int) -> Allowance | None:
+        allowance = self._goal.allowance(branch)
+        return self._drafts.allowance(allowance) if self._drafts and allowance else allowance
+
+    def _first_start(self, branch: int) -> Pull:
+        return self._proposer(branch).start(self._allowance(branch) or UNLIMITED)
+
+    def _new_arm(
+        self, branch: int, rng: np.random.Generator, *, at_any_cost: bool = False
+    ) -> Pull | None:
         """Return a branch's next proposal, which its constraint allows."""
-        ledger, region = self._ledger, self._ledger.regions[branch]
-        pull = self._proposer(branch).propose(rng, dearest)
+        ledger, region, proposer = (
+            self._ledger,
+            self._ledger.regions[branch],
+            self._proposer(branch),
+        )
+        allowance = self._allowance(branch)
+        if at_any_cost and (
+            allowance is None or ledger.tried[ledger.branch.values == branch].any()
+        ):
+            allowance = (allowance or UNLIMITED)._replace(limit=math.inf)
+        if allowance is None:
+            return None
+        pull = proposer.propose(rng, allowance)
         if pull and pull.rows is None and (start := self._waiting.pop(branch, None)):
             return pull if ledger.is_tried(branch, start.point) else self._pull_of(start)
         if not region.is_constrained or (pull and all(map(region.allows, pull.points))):
             return pull
         # The proposer's few candidates may all be ruled out, where other arms are not.
         costs = ledger.cost.values[ledger.branch.values == branch]
-        if pull is None and len(costs) and np.median(costs) > dearest:
+        if pull is None and len(costs) and np.median(costs) > allowance.limit:
             return None
         point = next((p for p in region.draws(rng) if not ledger.is_tried(branch, p)), None)
         return None if point is None else self._pull_of(Start(branch, point))
 
     def opener(self, rng: np.random.Generator) -> Pull | None:
-        """Return the first pull of the next branch that has had none."""
+        """Return the first pull of the goal's next opening arm, or of a branch that has had none."""
+        while self._opening:
+            start = self._opening.popleft()
+            fidelities = self._proposer(start.branch).fidelities
+            if not fidelities.is_begun(start.point) and (allowed := self._allowance(start.branch)):
+                return fidelities.pull(start.point, self._ledger.order[0], allowed)
         while self._unopened:
             branch = self._unopened.popleft()
             if not (self._ledger.spent_seconds[branch] or self._ledger.in_flight[branch]):
-                return self._new_arm(branch, rng, math.inf)
+                return self._new_arm(branch, rng, at_any_cost=True)
         return None
 
     def draft_or_refine(self, rng: np.random.Generator) -> Pull | None:
         """Return a lone booster's next draft or, once only, the best draft refined."""
-        proposer = self._proposer(self._branches[0])
-        if not (isinstance(drafts := proposer.fidelities, Drafts) and drafts.is_drafting):
+        self._proposer(self._branches[0])
+        if not ((drafts := self._drafts) and drafts.is_drafting):
             return None
         if drafts.is_needless():
             drafts.is_drafting = False
             return None
-        dearest = self._budget.dearest_new_arm
-        if not drafts.is_due() and (pull := self._new_arm(self._branches[0], rng, dearest)):
+        if not drafts.is_due() and (pull := self._new_arm(0, rng)):
             return replace(pull, reason="draft")
         return drafts.refine()
 
-    def climb(self, branch: int) -> Pull | None:
-        """Return a pull of a branch's best curve at a higher fidelity, if one is due."""
-        return self._proposer(branch).climb() if self._fertile[branch] else None
+    @property
+    def latest_gain(self) -> float:
+        """The most that the latest proposal of any branch was expected to gain."""
+        return max(self._proposer(branch).gain for branch in np.flatnonzero(self._fertile).tolist())
 
     def propose(self, chooser: Chooser, rng: np.random.Generator) -> Pull | None:
         """Return a new arm's first pull, from the branch that `chooser` picks."""
         ledger, dearest = self._ledger, self._budget.dearest_new_arm
         forecasts, able = np.zeros(len(self._sizes)), self._fertile.copy()
         for branch in self._without_arms() if self._sampled else ():
-            forecasts[branch] = self._proposer(branch).fidelities.forecast()
+            forecasts[branch] = self._proposer(branch).fidelities.full_seconds()
             able[branch] &= not ledger.in_flight[branch]
         while len(branches := np.flatnonzero(able)):
-            branch = chooser.family(branches, forecasts[branches], rng)
+            branch = int(branches[0])
+            if len(branches) > 1:
+                gains = self._goal.room_to_gain()[branches]
+                branch = chooser.family(branches, gains, forecasts[branches], rng)
             within = forecasts[branch] <= dearest
-            if within and (pull := self._new_arm(branch, rng, dearest)):
+            if within and (pull := self._new_arm(branch, rng)):
                 return pull
             able[branch] = self._fertile[branch] = False
             self.priced_out |= self._budget.is_timed
@@ -153,13 +196,15 @@ class Explorer:
 
     def last_resort(self, rng: np.random.Generator) -> Pull | None:
         """Return a full pull of any untried arm, however slow it promises to be."""
-        if fresh := [self._proposer(branch) for branch in self._without_arms()]:
-            pull = min(fresh, key=lambda proposer: proposer.fidelities.forecast()).start()
+        if fresh := self._without_arms():
+            pull = self._first_start(
+                min(fresh, key=lambda b: self._proposer(b).fidelities.full_seconds())
+            )
             is_allowed = all(map(self._ledger.regions[pull.branch].allows, pull.points))
-            return pull if is_allowed else self._new_arm(pull.branch, rng, math.inf)
+            return pull if is_allowed else self._new_arm(pull.branch, rng, at_any_cost=True)
         varied = [branch for branch in self._branches if self._sizes[branch] > 1]
         by_cost = sorted(varied, key=self._ledger.spent_seconds.__getitem__)
-        return next(filter(None, (self._new_arm(b, rng, math.inf) for b in by_cost)), None)
+        return next(filter(None, (self._new_arm(b, rng, at_any_cost=True) for b in by_cost)), None)
 
     def _without_arms(self) -> list[int]:
         begun = np.bincount(self._ledger.branch.values[self._ledger.tried], None, len(self._sizes))
@@ -167,8 +212,14 @@ class Explorer:
 
     def _proposer(self, branch: int) -> Proposer:
         if branch not in self._proposers:
-            levels = fidelities_for(
-                self._budget, branch, shared=self._shared, sampled=self._sampled
+            budget, region = self._budget, self._ledger.regions[branch]
+            fidelities = Fidelities(budget, branch, shared=self._shared, sampled=self._sampled)
+            # Among several families, a booster's drafts would be at a disadvantage.
+            is_alone = len(self._sizes) == 1 and "refine" not in budget.settings.without
+            has_axes = None not in (fidelities.axis, region.hints.rate_axis)
+            if is_alone and has_axes and fidelities.watches and self._goal.races:
+                self._drafts = Drafts(budget, fidelities)
+            self._proposers[branch] = Proposer(
+                budget, branch, fidelities, self._forecast, is_drafted=self._drafts is not None
             )
-            self._proposers[branch] = Proposer(self._budget, branch, levels)
         return self._proposers[branch]

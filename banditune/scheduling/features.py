@@ -6,7 +6,10 @@ import numpy as np
 
 from banditune.space.dimensions import Choice, Dimension, is_number
 from banditune.space.region import Region
-from banditune.support.arrays import Floats, Ints
+from banditune.support.arrays import TINY, Floats, Ints
+
+# The variance of a feature that is uniform between 0 and 1.
+UNIT_VARIANCE = 1 / 12
 
 
 @dataclass(frozen=True)
@@ -18,24 +21,39 @@ class Points:
 
 
 class PointEncoder:
-    """Makes features of every axis of a region but `skipped`.
+    """Makes features of the points of some branches, from every axis but `skipped`.
 
-    An ordered dimension gives its position, and any other list an indicator for each value.
+    An ordered dimension gives its position, and any other list an indicator for each value. Each
+    branch has columns of its own, which are at the centre for the points of the others.
 
     Attributes
     ----------
     owners : ndarray of int
-        The axis behind each feature.
+        The parameter behind each feature.
     """
 
-    def __init__(self, region: Region, skipped: int | None) -> None:
-        self._dimensions = {a: d for a, d in enumerate(region.dimensions) if a != skipped}
-        widths = [_encode(d, np.zeros(0)).shape[1] for d in self._dimensions.values()]
-        self.owners: Ints = np.repeat(np.array([*self._dimensions], np.intp), widths)
+    def __init__(self, regions: dict[int, Region], skipped: int | None = None) -> None:
+        self._dimensions = {
+            (branch, axis): dimension
+            for branch, region in regions.items()
+            for axis, dimension in enumerate(region.dimensions)
+            if axis != skipped
+        }
+        self._widths = [_encode(d, np.zeros(0)).shape[1] for d in self._dimensions.values()]
+        # Several branches also get an indicator each.
+        self._branches = np.array(list(regions) if len(regions) > 1 else [])
+        widths = self._widths + [1] * len(self._branches)
+        self.owners: Ints = np.repeat(np.arange(len(widths)), widths)
 
-    def __call__(self, codes: Floats) -> Points:
-        columns = [_encode(d, codes[:, axis]) for axis, d in self._dimensions.items()]
-        return Points(codes, np.hstack([codes[:, :0], *columns]))
+    def __call__(self, branch: int, codes: Floats) -> Points:
+        columns = [
+            _encode(d, codes[:, axis]) if owner == branch else np.full((len(codes), width), 1 / 2)
+            for ((owner, axis), d), width in zip(
+                self._dimensions.items(), self._widths, strict=True
+            )
+        ]
+        marks = np.tile((1 + (self._branches == branch)) / 2, (len(codes), 1))
+        return Points(codes, np.hstack([*columns, marks]))
 
 
 def _encode(dimension: Dimension, codes: Floats) -> Floats:
@@ -50,7 +68,7 @@ def log_values(region: Region, axis: int, codes: Floats) -> Floats:
     """Return the logarithm of each point's value on an axis; no limit counts as the largest."""
     dimension = region.dimensions[axis]
     if not isinstance(dimension, Choice):
-        return np.log(np.maximum(codes[:, axis], 1e-6))
+        return np.log(np.maximum(codes[:, axis], TINY))
     positive = [float(v) if is_number(v) and 0 < v < np.inf else 0.0 for v in dimension.values]
     return np.log([v or max(positive) or 1.0 for v in positive])[codes[:, axis].astype(int)]
 
@@ -60,6 +78,6 @@ def linear_trend(seen: Points, y: Floats, weights: Floats, new: Points) -> Float
     centre, level = weights @ seen.features / weights.sum(), weights @ y / weights.sum()
     centred = seen.features - centre
     weighted = centred.T * weights
-    # The penalty is the variance of one point that is uniform on the unit interval.
-    gram = weighted @ centred + np.eye(len(centre)) / 12
+    # The penalty is as strong as one more point.
+    gram = weighted @ centred + UNIT_VARIANCE * np.eye(len(centre))
     return level + (new.features - centre) @ np.linalg.solve(gram, weighted @ (y - level))

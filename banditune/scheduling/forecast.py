@@ -1,113 +1,174 @@
-"""A Gaussian process over settings and steps together, which forecasts where a run will end.
+"""Feeds the surrogate from the ledger, and says what final score to expect of any arm."""
 
-A score is ``trend + shared + own + noise``, with steps on a log scale. The first two depend on the
-settings too, and let a few long runs show which early leads last. The own part is what no neighbour
-tells about a run.
-"""
-
-from typing import NamedTuple
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.spatial.distance import cdist
+from threadpoolctl import ThreadpoolController
 
-from banditune.scheduling.surrogate import inverse_factor, matern
-from banditune.support.arrays import Floats, Ints
+from banditune.scheduling.arrays import Buffer
+from banditune.scheduling.features import PointEncoder
+from banditune.scheduling.fidelity import Curves
+from banditune.scheduling.ledger import Ledger
+from banditune.scheduling.settings import Settings
+from banditune.scheduling.steps import StepLedger
+from banditune.scheduling.surrogate import Sites, Surrogate, at_full_depth, expected_excess
+from banditune.support.arrays import TINY, Floats, Ints
 
-# The medians of log-normal priors, for standardised scores: the length of a feature for each root
-# of their number; the length in depth; the sizes of the shared part, the own part and the noise.
-LENGTH, OTHER_PRIORS, PRIOR_WIDTH = 0.45, (1.5, 1.0, 0.2, 0.07), 0.7
-# The prior spread of each coefficient of a feature in the trend.
-EFFECT = 0.15
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
-class Sites(NamedTuple):
-    """Runs at some steps: their features, their depths from 0 to 1, and their arms."""
-
-    features: Floats
-    depth: Floats
-    arms: Ints
-
-    @property
-    def inputs(self) -> Floats:
-        return np.column_stack([self.features, self.depth])
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """The surrogate's matrices are tiny, and BLAS threads would fight the workers for cores."""
+    with _blas().limit(limits=1):
+        yield
 
 
 class Forecast:
-    """A model of scores by settings and depth. It must be given some by `condition`."""
+    """The final scores of some branches' arms, on a scale where only differences have meaning.
 
-    def __init__(self, n_features: int) -> None:
-        length = LENGTH * np.sqrt(max(n_features, 1))
-        self._logs = self._prior = np.log([*[length] * n_features, *OTHER_PRIORS])
+    Parameters
+    ----------
+    skipped : int or None
+        An axis that is not searched.
+    caution : float
+        Below 1, it narrows the hopes for arms that are far from those tried.
 
-    def tune(self, seen: Sites, y: Floats) -> None:
-        """Find the most probable lengths and sizes. The result depends on the data alone."""
-        gaps = (seen.inputs[:, None] - seen.inputs).reshape(len(y) ** 2, -1) ** 2
-        own, trend, identity = _own(seen, seen), _trend(seen) @ _trend(seen).T, np.eye(len(y))
-
-        def loss(logs: Floats) -> tuple[float, Floats]:
-            weights, sizes = np.exp(-2 * logs[:-3]), np.exp(2 * logs[-3:])
-            similar, slope = matern((gaps @ weights).reshape(own.shape))
-            parts = [
-                size * part for size, part in zip(sizes, (similar, own, identity), strict=True)
-            ]
-            factor = inverse_factor(sum(parts, trend))
-            precision = factor.T @ factor
-            alpha = precision @ y
-            residual = precision - np.outer(alpha, alpha)
-            by_length = (residual * slope).ravel() @ gaps * weights * sizes[0] / 2
-            gradient = np.append(by_length, [np.vdot(residual, part) for part in parts])
-            z = (logs - self._prior) / PRIOR_WIDTH
-            value = (y @ alpha + z @ z) / 2 - np.log(factor.diagonal()).sum()
-            return value, gradient + z / PRIOR_WIDTH
-
-        bounds = self._prior[:, None] + [-3, 3]
-        options = {"maxfun": 15, "ftol": 1e-3}
-        self._logs = minimize(
-            loss, self._prior, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        ).x
-
-    def condition(self, seen: Sites, y: Floats, awaited: Sites) -> None:
-        """Take scores. Those that are `awaited` count as known to be what is expected."""
-        self._seen = Sites._make(map(np.concatenate, zip(seen, awaited, strict=True)))
-        covariance = self._kernel(self._seen, self._seen)
-        self._factor = inverse_factor(covariance + self._noise * np.eye(len(covariance)))
-        self._whitened = self._factor[: len(y), : len(y)] @ y
-
-    def __call__(self, features: Floats, arms: Ints) -> tuple[Floats, Floats]:
-        """Return the mean and the spread of some runs' last scores. A new arm's number is −1."""
-        ends = Sites(features, np.ones(len(arms)), arms)
-        projected = self._kernel(ends, self._seen) @ self._factor.T
-        # Before any score, the runs' variances differ only by the trend's part.
-        first, trend = Sites._make(column[:1] for column in ends), (_trend(ends) ** 2).sum(axis=1)
-        prior = self._kernel(first, first).item() + trend - trend[0]
-        variance = np.maximum(prior - (projected**2).sum(axis=1), 0)
-        return projected[:, : len(self._whitened)] @ self._whitened, np.sqrt(variance + self._noise)
-
-    @property
-    def _noise(self) -> float:
-        return float(np.exp(2 * self._logs[-1]))
-
-    def _kernel(self, one: Sites, other: Sites) -> Floats:
-        *lengths, shared, own, _ = np.exp(self._logs)
-        similar = matern(cdist(one.inputs / lengths, other.inputs / lengths, "sqeuclidean"))[0]
-        return shared**2 * similar + own**2 * _own(one, other) + _trend(one) @ _trend(other).T
-
-
-def _own(one: Sites, other: Sites) -> Floats:
-    """Each run has a level, a slope and a wander of its own."""
-    wander = np.exp(-abs(one.depth[:, None] - other.depth))
-    return (one.arms[:, None] == other.arms) * (
-        0.3 + 2 * np.outer(one.depth, other.depth) + 0.3 * wander
-    )
-
-
-def _trend(sites: Sites) -> Floats:
-    """Return the terms of a parabola in depth, and of one in each feature that tilts with depth.
-
-    These carry what a parameter does across the whole space, which a few dozen arms could not show
-    to the shared part.
+    Attributes
+    ----------
+    bar : float
+        The best forecast for an arm that has been tried.
     """
-    depth, centred = sites.depth[:, None], 2 * sites.features - 1
-    effects = EFFECT * np.hstack([centred, 1.5 * centred**2 - 0.5])
-    return np.hstack([np.ones_like(depth), 2 * depth, (1 - depth) ** 2, effects, effects * depth])
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        settings: Settings,
+        branches: list[int],
+        skipped: int | None = None,
+        caution: float = 1,
+    ) -> None:
+        self._ledger, self._settings, self._caution = ledger, settings, caution
+        self.encode = PointEncoder({branch: ledger.regions[branch] for branch in branches}, skipped)
+        # A trend lures proposals far away, where a cautious search must not go.
+        trend = settings.trend if caution == 1 else 0
+        self._surrogate = Surrogate(self.encode.owners, settings, trend, ledger.is_sequential)
+        self._tuned_at, self.bar = settings.parents, -math.inf
+
+    def update(self, curves: Curves, features: Floats, turn: int) -> None:
+        """Take one branch's curves, with their features, when it has had `turn` of them in all."""
+        ledger = self._ledger
+        is_pending = ledger.awaited[curves.top] & (curves.score == -np.inf)
+        order = np.argsort(is_pending, kind="stable")
+        seen = at_full_depth(features[order])
+        errors = ledger.belief.covariance(curves.best[order])
+        self._fit(seen, curves.score[order][: np.sum(~is_pending)], errors, turn)
+        self.bar = self._surrogate.predict(seen)[0].max()
+
+    def gains(self, features: Floats) -> Floats:
+        """Return how far new arms are expected to rise above the `bar`."""
+        mean, spread = self._surrogate.predict(at_full_depth(features))
+        if self._ledger.is_sequential:
+            mean = mean - self._settings.x_edge * ((2 * features - 1) ** 4).sum(axis=1)
+        return expected_excess(mean - self.bar, spread)
+
+    def _fit(self, seen: Sites, scores: Floats, errors: Floats, progress: int) -> Floats:
+        """Fit the scores, whose `errors` are in units of the noise. Return them as standardised."""
+        settings, is_sound = self._settings, scores > -np.inf
+        noise, gaps = self._ledger.belief.noise, scores.max() - scores[is_sound]
+        share = 1 - settings.squeeze if self._ledger.is_sequential else settings.squeeze
+        unit = max(np.sort(gaps)[int(len(gaps) * share)], noise / 2) or gaps.max() or 1
+        gaps = np.minimum(gaps, unit / TINY) / unit
+        # A failed arm counts as somewhat worse than the worst.
+        y = np.full(len(scores), -np.arcsinh(gaps.max()) - 1)
+        y[is_sound] = -np.arcsinh(gaps)
+        if self._ledger.is_sequential:
+            y = np.maximum(y, np.quantile(y[is_sound], 0.1) - 0.4)
+        # A few near-equal scores must not be blown up into a pattern. The arms tried show only part
+        # of how much the region's scores vary.
+        width = max(y.std(), 1 / 3) * self._caution / settings.caution
+        if self._ledger.is_sequential:
+            width = y.std() or 1
+        y, slopes = (y - y.mean()) / width, np.zeros(len(errors))
+        slopes[: len(y)][is_sound] = noise / unit / np.hypot(1, gaps) / width
+        errors = errors * np.outer(slopes, slopes)
+        if progress >= settings.retune_growth * self._tuned_at:
+            known = Sites._make(column[: len(y)] for column in seen)
+            self._surrogate.tune(known, y, errors[: len(y), : len(y)])
+            self._tuned_at = progress
+        self._surrogate.fit(seen, y, errors)
+        return y
+
+
+class CurveForecast(Forecast):
+    """The same for training loops, of all branches together and from their scores at each look.
+
+    It stands where the belief about folds does in a `Race`.
+
+    Attributes
+    ----------
+    mean, spread : ndarray of shape (n_arms,)
+        Of each arm's last score, as of the latest `refresh`.
+    """
+
+    def __init__(self, ledger: StepLedger, settings: Settings) -> None:
+        super().__init__(ledger, settings, list(range(len(ledger.regions))))
+        self._steps, self._features = ledger, Buffer(float, len(self.encode.owners))
+        self._state: tuple[int, ...] = ()
+
+    def update(self, curves: Curves, features: Floats, turn: int) -> None:
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read the ledger, if it has changed."""
+        ledger = self._steps
+        if self._state == (
+            state := (ledger.n_fits, ledger.n_in_flight, len(ledger.finished), len(ledger.points))
+        ):
+            return
+        self._state = state
+        for arm in range(len(self._features.values), len(ledger.points)):
+            codes = np.array([ledger.points[arm]])
+            self._features.append(self.encode(ledger.branch.values[arm], codes).features[0])
+        self.mean, self.spread = ledger.belief.mean.copy(), np.zeros(len(ledger.points))
+        if not np.isfinite(self.mean).any():
+            return
+        arms, steps, scores = map(np.array, zip(*self._scores(), strict=True))
+        running = np.flatnonzero(ledger.running)
+        seen = self._sites(np.append(arms, running), np.append(steps, ledger.next_looks[running]))
+        with one_thread():
+            y = self._fit(seen, scores, np.zeros((len(seen.arms),) * 2), len(ledger.history))
+            alive = np.flatnonzero(self.mean > -np.inf)
+            ends = at_full_depth(self._features.values[alive], alive)
+            self.mean[alive], self.spread[alive] = self._surrogate.predict(ends)
+        # The score of a finished arm is known, and the scale keeps the order of scores.
+        order = np.argsort(scores[scores > -np.inf])
+        known = scores[scores > -np.inf][order], y[scores > -np.inf][order]
+        self.mean[ledger.finished] = np.interp(ledger.belief.mean[ledger.finished], *known)
+        self.spread = np.hypot(self.spread, np.exp(self._surrogate._logs[-1]))
+        self.spread[ledger.finished], self.bar = 0, self.mean.max()
+
+    def _scores(self) -> Iterator[tuple[int, int, float]]:
+        """Yield an arm, a step and its score for each look of the best arms and of the latest."""
+        ledger, most = self._steps, self._settings.modelled
+        best = np.argsort(-ledger.belief.mean, kind="stable")[: most // 4].tolist()
+        for arm in list(dict.fromkeys([*best, *range(len(ledger.points))[::-1]]))[:most]:
+            path = ledger.paths[arm]
+            # A run that ended by itself stays level, and one may be stopped between two looks.
+            reach = ledger.length if arm in ledger.finished else len(path)
+            for step in np.unique(np.minimum(ledger.looks, reach)).tolist() if path else ():
+                yield arm, step, path[min(step, len(path)) - 1]
+            if ledger.failed.values[arm]:
+                yield arm, len(path) + 1, -math.inf
+
+    def _sites(self, arms: Ints, steps: Ints) -> Sites:
+        """Depth follows the logarithm of the steps, from 0 at the first look to 1 at the end."""
+        first, last = self._steps.looks[[0, -1]]
+        depth = 1 - np.log(last / np.maximum(steps, first)) / (math.log(last / first) or 1)
+        return Sites(self._features.values[arms], arms, depth)

@@ -10,16 +10,10 @@ from banditune.scheduling.paired import PairedFolds
 from banditune.scheduling.pulls import Outcome, Pull, Score
 from banditune.space.dimensions import Point
 from banditune.space.region import Region
-from banditune.support.arrays import Floats, Mask
+from banditune.support.arrays import Ints, Mask
 
 # Branches past this many share a group, which bounds the work of updating the belief.
 MAX_GROUPS = 16
-
-
-def since_gain(scores: Floats, noise: float) -> int:
-    """Count the scores after the last that beat all before it by more than `noise`."""
-    gains = np.flatnonzero(scores[1:] > np.maximum.accumulate(scores)[:-1] + noise)
-    return max(len(scores) - 1, 0) - (gains[-1] + 1 if len(gains) else 0)
 
 
 class Ledger:
@@ -32,6 +26,8 @@ class Ledger:
     ----------
     order : list of int
         The folds as a cycle, which each curve plays from a start of its own.
+    length : int
+        The pulls that finish an arm.
     branch, curve, level : Buffer
         For each arm: its branch, the first arm on its curve, and its rounds or epochs.
     played, claimed : Buffer
@@ -49,11 +45,15 @@ class Ledger:
     spent_seconds, spent_fits, in_flight : ndarray of shape (n_branches,)
     """
 
+    # Whether an arm's pulls are the steps of one training, and so must follow each other.
+    is_sequential = False
+
     def __init__(self, regions: Sequence[Region], order: Sequence[int]) -> None:
         self.regions, self.order, self.n_folds = regions, list(order), len(order)
+        self.length = self.n_folds
         # Fixed arms share one group: each alone could say nothing about its folds.
         varied = np.array([region.size > 1 for region in regions])
-        groups = np.minimum(np.cumsum(varied), MAX_GROUPS) * varied
+        groups = np.where(varied, np.minimum(np.cumsum(varied), MAX_GROUPS), 0)
         self._groups = np.unique(groups, return_inverse=True)[1]
         self.belief = PairedFolds(self.n_folds, self._groups.max() + 1)
         self.points: list[Point] = []
@@ -115,6 +115,21 @@ class Ledger:
         """Whether each arm's first score is in flight."""
         return (self.claimed.values > 0) & (self.played.values == 0) & ~self.failed.values
 
+    @property
+    def owed(self) -> Ints:
+        """The pulls that each arm needs to be finished, beyond those that are `promised`."""
+        return self.length - self.claimed.values
+
+    @property
+    def promised(self) -> int:
+        """The pulls that have been decided on, and are not yet entered."""
+        return self.n_in_flight
+
+    @property
+    def idle(self) -> Mask:
+        """Whether each arm is unfinished and has no pull in flight."""
+        return (self.claimed.values == self.played.values) & (self.owed > 0)
+
     def is_tried(self, branch: int, point: Point) -> bool:
         """Return `tried` for a point that need not be an arm yet. One ruled out counts as tried."""
         if (arm := self._arms.get((branch, point))) is None:
@@ -125,7 +140,9 @@ class Ledger:
         """Count the curves begun since the last that beat all before it by more than the noise."""
         best = np.full(len(self.points), -np.inf)
         np.maximum.at(best, self.curve.values, self.belief.mean)
-        return since_gain(best[list(self._starts)], self.belief.noise)
+        scores = best[list(self._starts)]
+        gains = np.flatnonzero(scores[1:] > np.maximum.accumulate(scores)[:-1] + self.belief.noise)
+        return max(len(scores) - 1, 0) - (gains[-1] + 1 if len(gains) else 0)
 
     def first_fold(self, branch: int, point: Point) -> int | None:
         """Return the fold on which a point's curve began, if it has."""
@@ -183,24 +200,21 @@ class Ledger:
     def close(self, pull: Pull, outcome: Outcome, elapsed: float) -> list[tuple[int, float]]:
         """Enter an open pull's outcome. Return each arm scored, with its fold-corrected score."""
         arms = self.withdraw(pull)[: -outcome.unreached or None]
-        self.spent_seconds[pull.branch] += outcome.seconds
-        self.spent_fits[pull.branch] += bool(outcome.scores)
-        self.n_fits += bool(outcome.scores)
+        self._charge(pull.branch, outcome)
         if pull.rows is not None:
             self.samples[pull.branch].append((pull.rows, outcome.seconds))
             return []
-        self.n_setbacks += len(outcome.scores) < len(arms) and not pull.lazy
+        if len(outcome.scores) < len(arms) and not pull.lazy:
+            self.n_setbacks += 1
         if not outcome.scores:
             # A fit that was cut short is, at a guess, half done.
             self.cost.values[arms[-1]] = 2 * outcome.seconds
             return []
-        if outcome.scores[-1].error is None and pull.fold != self.first_fold(
-            pull.branch, pull.point
-        ):
+        is_later_fold = pull.fold != self.first_fold(pull.branch, pull.point)
+        if is_later_fold and outcome.scores[-1].error is None:
             for other in self.curves[self.curve.values[arms[-1]]]:
                 if other in arms or self.next_fold(other) == pull.fold:
                     self.dropped.values[other] = other not in arms
-        elapsed = max(elapsed, self.history[-1]["elapsed"] if self.history else 0.0)
         rewards = []
         for arm, score in zip(arms[-len(outcome.scores) :], outcome.scores, strict=True):
             # Two runs with different plans may have saved the same pull.
@@ -212,6 +226,10 @@ class Ledger:
                     rewards.append((arm, self.belief.observe(arm, pull.fold, score.value)))
         return rewards
 
+    def count_outside(self, fits: int) -> None:
+        """Count the fits of a warm start whose arms the space no longer has."""
+        self.n_fits += fits
+
     def _row(self, arm: int) -> int:
         """Return an arm's row, giving it the next one if it has none."""
         if arm not in self.rows:
@@ -222,15 +240,26 @@ class Ledger:
     def _arms_of(self, pull: Pull) -> list[int]:
         return [self.arm(pull.branch, point) for point in pull.points] if pull.rows is None else []
 
+    def _charge(self, branch: int, outcome: Outcome) -> None:
+        self.spent_seconds[branch] += outcome.seconds
+        if outcome.scores:
+            self.spent_fits[branch] += 1
+            self.n_fits += 1
+
     def _note(self, arm: int, pull: Pull, score: Score, elapsed: float) -> None:
-        self.scores[arm][pull.fold] = score
+        """Add a score to the history, which shows a step's number in the place of a fold's."""
+        place = pull.fold if pull.step is None else pull.step
+        self.scores[arm][place] = score
+        if score.error is not None:
+            self.failed.values[arm] = True
+            self.belief.retire(arm)
         self.history.append(
             {
                 "arm": self._row(arm),
-                "fold": pull.fold,
+                "fold": place,
                 "score": score.value,
                 "fit_time": score.fit_time,
-                "elapsed": elapsed,
+                "elapsed": max(elapsed, self.history[-1]["elapsed"] if self.history else 0.0),
                 "error": score.error,
                 "fit": self.n_fits,
                 "reason": pull.reason,
@@ -243,8 +272,6 @@ class Ledger:
         if score.error is None:
             self.played.values[arm] += 1
         else:
-            self.failed.values[arm] = True
-            self.belief.retire(arm)
             self.dropped.values[self.curves[self.curve.values[arm]]] = False
         if self.played.values[arm] == self.n_folds:
             self.finished.append(arm)

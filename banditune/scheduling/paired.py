@@ -11,24 +11,14 @@ import numpy as np
 from scipy.sparse import coo_array
 
 from banditune.scheduling.arrays import Buffer
+from banditune.scheduling.settings import Settings
 from banditune.support.arrays import Floats, Ints
 
-# Witnesses for each fold: enough for a variance, few enough to be alike.
-WITNESSES = 15
-# Until arms have been compared, their luck is taken as this share of the spread between folds.
-GUESSED_LUCK = 0.5
-# A fold's or a group's own variance is pulled towards the common one by this many observations.
-POOL_WEIGHT = 2.0
-# The folds are measured again when the scores that bear on them have grown by this factor, so
-# that the work for each pull stays flat.
-REFIT_GROWTH = 1.06
 # The terms kept for each fold: its ease, its variance, the sum of the witnesses' squared luck with
 # it, and then the luck of each.
 EASE, VARIANCE, OWN_LUCK, LUCK = range(4)
 # Scores are cut off this many units from the best arm's, so that their squares stay finite.
 FAR = 1e100
-
-Arms = Ints
 
 
 class FoldEffects(NamedTuple):
@@ -94,7 +84,7 @@ class PairedFolds:
         self._sum_up(np.zeros((n_groups, n_folds, LUCK)))
 
     @classmethod
-    def of(cls, scores: Floats, groups: Arms, kins: Arms) -> "PairedFolds":
+    def of(cls, scores: Floats, groups: Ints, kins: Ints) -> "PairedFolds":
         """Return the belief after a whole table of scores, where only the finite ones count."""
         belief = cls(scores.shape[1], groups.max(initial=0) + 1)
         for group, kin in zip(groups, kins, strict=True):
@@ -145,7 +135,7 @@ class PairedFolds:
         if count > 1:
             self._repeats += 1
             is_best = count == self.n_folds and self.mean.argmax() == arm
-            if is_best or self._repeats >= self._refitted_at * REFIT_GROWTH:
+            if is_best or self._repeats >= self._refitted_at * Settings.refit_growth:
                 self._refit()
         return float(score - self.ease[self._group.values[arm], fold])
 
@@ -154,7 +144,7 @@ class PairedFolds:
         self.scores.values[arm], self._played.values[arm] = np.nan, False
         self._count.values[arm], self.mean[arm], self.spread[arm] = 0, -np.inf, 0
 
-    def covariance(self, arms: Arms) -> Floats:
+    def covariance(self, arms: Ints) -> Floats:
         """Return the covariance of the errors in some arms' means, in units of `noise` squared."""
         played = self._played.values[arms].astype(np.float32)
         pairs = np.outer(count := self._count.values[arms], count)
@@ -169,12 +159,12 @@ class PairedFolds:
                 self._deficit.values[:] = np.fmax.reduce(table[rival] - table, axis=1)
         return self._deficit.values
 
-    def estimate_from(self, arms: Arms, scores: Floats) -> Floats:
+    def estimate_from(self, arms: Ints, scores: Floats) -> Floats:
         """Return some arms' expected means by another metric, given their scores by fold."""
         scores = np.where(np.isnan(self.scores.values[arms]), np.nan, scores)
         return self.of(scores, self._group.values[arms], self._kin.values[arms]).mean
 
-    def _estimate(self, arms: slice | Arms) -> None:
+    def _estimate(self, arms: slice | Ints) -> None:
         """Work out the mean and the spread of arms that have a score."""
         count, played = self._count.values[arms, None], self._sums.values[arms]
         unplayed = (self._totals[self._group.values[arms]] - played) * (count < self.n_folds)
@@ -232,7 +222,7 @@ class PairedFolds:
         self.witnesses, self.freedom = int(by_fold.min()), int(by_fold.sum()) - len(scores)
         self._estimate(np.flatnonzero(count))
 
-    def _pick_witnesses(self, arms: Arms) -> Arms:
+    def _pick_witnesses(self, arms: Ints) -> Ints:
         """Return those of the arms, given best first, that are among the best on some fold."""
         by_folds = np.argsort(-self._count.values[arms], kind="stable")
         one_of_each_kin = np.unique(self._kin.values[arms[by_folds]], return_index=True)[1]
@@ -240,7 +230,7 @@ class PairedFolds:
         # Equal arms, such as two depth limits that no tree reaches, would make luck look like zero.
         arms = arms[np.diff(self.mean[arms], prepend=np.inf) != 0]
         played = ~np.isnan(self.scores.values[arms])
-        return arms[(played & (played.cumsum(axis=0) <= WITNESSES)).any(axis=1)]
+        return arms[(played & (played.cumsum(axis=0) <= Settings.witnesses)).any(axis=1)]
 
 
 def _measure(scores: Floats, common: FoldEffects | None) -> FoldEffects:
@@ -262,10 +252,10 @@ def _measure(scores: Floats, common: FoldEffects | None) -> FoldEffects:
     squares = (residuals**2 * count / (count - 1)).sum(axis=0)
     ease += common.ease if common else 0
     ease -= ease.mean()
-    guess = GUESSED_LUCK**2 * (ease**2).sum() / (len(ease) - 1)
-    prior, weight = (common.variance, POOL_WEIGHT) if common else (guess, 1)
+    guess = Settings.guessed_luck**2 * (ease**2).sum() / (len(ease) - 1)
+    prior, weight = (common.variance, Settings.pool_weight) if common else (guess, 1)
     pooled = (squares.sum() + weight * prior) / (freedom.sum() + weight)
-    variance = (squares + POOL_WEIGHT * pooled) / (freedom + POOL_WEIGHT)
+    variance = (squares + Settings.pool_weight * pooled) / (freedom + Settings.pool_weight)
     # A group that has not met a fold may find it harder or easier than the others did.
     doubt = variance / (witnesses + 1) + guess * np.maximum(1 - witnesses, 0)
     return FoldEffects(ease, variance, doubt, residuals / np.sqrt(np.maximum(freedom, 1)))

@@ -1,9 +1,7 @@
 """Chooses the next pull, by the first of a short list of rules that applies."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
 
 import numpy as np
 
@@ -11,62 +9,59 @@ from banditune.policies import Policy
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.choices import Chooser
 from banditune.scheduling.explorer import Explorer
-from banditune.scheduling.pulls import Pull, Start
+from banditune.scheduling.goals import Goal
+from banditune.scheduling.pausing import Runs
+from banditune.scheduling.pulls import WAIT, Pull, Start
 from banditune.scheduling.race import Race
 
 # The rules, in order. Each is a method below, and its name is the reason that a pull is given.
-RULES = ("start", "sweep", "wait", "refine", "finish", "open", "climb", "race", "propose", "settle")
+RULES = ("start", "sweep", "wait", "refine", "finish", "open", "race", "propose", "settle")
 # Every so many decisions the planner starts afresh from the ledger and a new seed, so that a
 # resumed search need only think again from the last such point.
 CHECKPOINT = 256
-# Stands for a pull where a rule applies but must first see more results.
-WAIT = Pull(-1, (), -1)
 # The reason of a pull that no rule ordered, which a worker ran because it was idle.
 AHEAD = "ahead"
 
 
 class Planner:
-    """Takes every decision of a search, from the ledger, the budget and a seed alone."""
+    """Takes every decision of a search, from the ledger, the budget and a seed alone.
+
+    Parameters
+    ----------
+    goal : Goal
+        Says what arms and families are worth.
+    runs : Runs or None
+        If the arms are training loops, turns the choice of an arm into steps.
+    """
 
     def __init__(
-        self, budget: Budget, policy: Policy, seed: int, starts: Sequence[Start] = ()
+        self,
+        budget: Budget,
+        goal: Goal,
+        policy: Policy,
+        seed: int,
+        starts: Sequence[Start] = (),
+        runs: Runs | None = None,
     ) -> None:
-        self._ledger = ledger = budget.ledger
-        self._settings, self._seed = budget.settings, seed
-        self.exhaustive = getattr(policy, "exhaustive", False)
-        listed, unlisted = self._divide(budget)
+        self.budget, self._ledger, self._settings = budget, budget.ledger, budget.settings
+        self.goal, self._seed, self._runs = goal, seed, runs
+        self.exhaustive = getattr(policy, "exhaustive", False) and goal.races
+        listed, unlisted = budget.divide(exhaustive=self.exhaustive)
         for branch in listed:
-            ledger.enlist(branch)
-        self._n_listed = len(ledger.points)
-        self._default_fits = 0
+            self._ledger.enlist(branch)
+        self._n_listed, self._default_fits = len(self._ledger.points), 0
         if not unlisted:
-            budget = replace(budget, reserve=0)
+            budget.reserve = 0
         elif not budget.has_cap:
-            per_arm = ledger.n_folds if self.exhaustive else min(ledger.n_folds, 2)
-            fits = max(self._settings.default_fits, 10 * ledger.n_folds) + per_arm * self._n_listed
-            self._default_fits = fits + budget.reserve
-            budget = replace(budget, fits=self._default_fits, is_default=True)
-        self.budget = budget
+            self._default_fits = budget.default_fits(self._n_listed, exhaustive=self.exhaustive)
+            budget.fits, budget.is_default = self._default_fits, True
         self._chooser = Chooser(budget, policy)
-        self._explorer = Explorer(budget, unlisted, starts, exhaustive=self.exhaustive)
+        self._explorer = Explorer(
+            budget, goal, unlisted, starts, runs and runs.forecast, exhaustive=self.exhaustive
+        )
         self._rules = [name for name in RULES if name not in self._settings.without]
         self._cursor = self._setbacks = 0
         self.restart(0)
-
-    def _divide(self, budget: Budget) -> tuple[list[int], list[int]]:
-        """Split the branches into those whose every arm gets a pull, and the others."""
-        regions, n_folds, settings = self._ledger.regions, self._ledger.n_folds, self._settings
-        branches = [b for b, r in enumerate(regions) if not r.is_empty]
-        if budget.has_cap:
-            total = sum(region.size for region in regions)
-            covered = total <= min(budget.arms, budget.fits / n_folds, settings.max_listed)
-            covered &= budget.patience == math.inf
-            everything = covered and (self.exhaustive or not budget.is_timed)
-            return (branches, []) if everything else ([], branches)
-        finite = [r.is_grid or r.size * n_folds <= settings.default_fits for r in regions]
-        if sum(region.size for region in compress(regions, finite)) > settings.max_listed:
-            finite = [region.size == 1 for region in regions]
-        return [b for b in branches if finite[b]], [b for b in branches if not finite[b]]
 
     def renew(self) -> None:
         """In a changed space, begin the patience and the default budget anew."""
@@ -82,15 +77,30 @@ class Planner:
 
     def next(self) -> Pull | None:
         """Return the next pull, or None if that takes more results, or the search is over."""
+        return self._as_step(self._by_rule)
+
+    def rescue(self) -> Pull | None:
+        """Return the next pull towards a first finished arm, whatever time it takes."""
+        return None if self._ledger.finished else self._as_step(self._rescue)
+
+    def _as_step(self, decide: Callable[[], Pull | None]) -> Pull | None:
+        """Let live runs go on to their next look before anything is decided."""
+        if self._runs and (step := self._runs.resume()):
+            return None if step is WAIT else step
+        pull = decide()
+        return self._runs.begin(pull) if self._runs and pull else pull
+
+    def _by_rule(self) -> Pull | None:
         budget = self.budget
         self._standing: Race | None = None
+        budget.closing_seconds = self.goal.closing_seconds()
         if budget.seconds_left <= 0 or budget.fits_left <= 0:
-            return self.rescue()
+            return self._rescue()
         self._explores = budget.allows_new_arm and self._explorer.has_more
         for name in self._rules:
             if pull := getattr(self, f"_{name}")():
                 return None if pull is WAIT else replace(pull, reason=pull.reason or name)
-        return None if self._ledger.n_in_flight else self.rescue()
+        return None if self._ledger.n_in_flight else self._rescue()
 
     def _start(self) -> Pull | None:
         """Try the user's own settings first, while there is room to finish the best so far."""
@@ -109,7 +119,7 @@ class Planner:
             self._cursor, self._setbacks = 0, ledger.n_setbacks
         end, depth = self._n_listed, 1
         if self.exhaustive:
-            end, depth = len(ledger.points), ledger.n_folds
+            end, depth = len(ledger.points), ledger.length
         while self._cursor < end and ledger.n_in_flight < self.budget.MOST_IN_FLIGHT:
             arm = self._cursor
             was_cut = ledger.cost.values[arm] > 0 and not ledger.scores[arm]
@@ -130,37 +140,34 @@ class Planner:
         return self._explorer.draft_or_refine(self._rng) if self._explores else None
 
     def _finish(self) -> Pull | None:
-        """Give the leader its folds, if spending on anything else could leave too little."""
-        ledger, leader = self._ledger, self._now.leader
-        if leader is None:
-            # Some arms may have scores although none could be finished within the budget.
-            stranded = ledger.played.values.any() and not ledger.finished
-            return (self.rescue() or WAIT) if stranded else None
-        if not self.budget.is_urgent(leader):
-            return None
-        # The last fits can finish only one arm, so they wait for its rivals' first scores.
-        waits = not self.budget.is_timed and ledger.awaited.any()
-        return WAIT if waits else self._now.pull(leader)
+        """Advance an arm that the goal needs finished."""
+        ledger, race = self._ledger, self._now
+        # Some arms may have scores although none could be finished within the budget.
+        if race.leader is None and ledger.played.values.any() and not ledger.finished:
+            return self._rescue() or WAIT
+        return self.goal.due(race)
 
     def _open(self) -> Pull | None:
         """Give each branch its first pull."""
         return self._explorer.opener(self._rng) if self._explores else None
 
-    def _climb(self) -> Pull | None:
-        """Take a new leader to a higher fidelity, if finishing it at this one would be wasted."""
-        ledger, leader = self._ledger, self._now.leader
-        if not (self._explores and leader is not None and ledger.claimed.values[leader] == 1):
-            return None
-        return self._explorer.climb(int(ledger.branch.values[leader]))
-
     def _race(self) -> Pull | None:
-        """Give a fold to the contender that the policy picks, if it prefers that to a new arm."""
+        """Advance the contender that the policy picks, if it prefers that to a new arm."""
         race = self._now
-        is_due = self._explores and not self._explorer.is_opening
-        if not (is_due and race.leader is not None and len(arms := race.contenders())):
+        is_due = self.goal.races and self._explores and not self._explorer.is_opening
+        if not (is_due and len(arms := race.contenders())):
             return None
-        arm = self._chooser.arm(arms, self._rng)
-        return race.pull(arm) if self._chooser.prefers_old(arm, race.leader, self._rng) else None
+        arm = self._chooser.arm(race, arms, self._rng)
+        new_gain = self._settings.novelty * self._ledger.belief.noise
+        if self._runs:
+            self._proposal = self._explorer.propose(self._chooser, self._rng)
+            if self._proposal is None:
+                return None
+            new_gain = self._explorer._proposer(self._proposal.branch).gain
+            if not self._chooser.prefers_old(race, arm, new_gain, self._rng):
+                return replace(self._proposal, reason="propose")
+            return race.pull(arm)
+        return race.pull(arm) if self._chooser.prefers_old(race, arm, new_gain, self._rng) else None
 
     def _propose(self) -> Pull | None:
         """Try a new arm, of the family that the policy picks."""
@@ -171,15 +178,15 @@ class Planner:
         race = self._now
         if not len(arms := race.contenders()):
             arms = race.unjudged()
-        return race.pull(self._chooser.arm(arms, self._rng)) if len(arms) else None
+        is_due = self.goal.races and len(arms)
+        return race.pull(self._chooser.arm(race, arms, self._rng)) if is_due else None
 
     def ahead(self) -> Iterator[Pull]:
         """Yield the pulls that the race may yet ask for, likeliest first. This decides nothing."""
-        race = Race(self._ledger, self._settings, self._in_play())
+        race = self.goal.standing(self._in_play())
         return (replace(pull, reason=AHEAD) for pull in race.prospects(self.budget.workers))
 
-    def rescue(self) -> Pull | None:
-        """Return the next pull towards a first finished arm, whatever time it takes."""
+    def _rescue(self) -> Pull | None:
         pull = self._towards_first_winner()
         return pull and replace(pull, reason="rescue")
 
@@ -189,7 +196,7 @@ class Planner:
             return None
         if (arm := self.rescued) is not None:
             return ledger.next_pull(arm)
-        if ledger.n_in_flight or budget.fits_left + budget.reserve < ledger.n_folds:
+        if ledger.n_in_flight or budget.fits_left + budget.reserve < ledger.length:
             return None
         if len(untried := np.flatnonzero(~ledger.tried[: self._n_listed])):
             return ledger.next_pull(untried[0])
@@ -202,13 +209,12 @@ class Planner:
     def rescued(self) -> int | None:
         """The arm that `rescue` finishes: the leader or, when time is up, the quickest."""
         ledger, budget = self._ledger, self.budget
-        owed = ledger.n_folds - ledger.claimed.values
         able = (ledger.played.values > 0) & ~ledger.failed.values
-        able &= owed <= budget.fits_left + budget.reserve
+        able &= ledger.owed <= budget.fits_left + budget.reserve
         if self._rescued is None or not able[self._rescued] or budget.is_timed:
-            self._rescued = Race(ledger, self._settings, able & budget.affordable()).leader
+            self._rescued = self.goal.standing(able & budget.affordable()).leader
             if self._rescued is None and able.any():
-                waits = (ledger.n_folds - ledger.played.values) * ledger.cost.values
+                waits = (ledger.length - ledger.played.values) * ledger.cost.values
                 self._rescued = int(np.where(able, waits, np.inf).argmin())
         return self._rescued
 
@@ -220,34 +226,34 @@ class Planner:
     def learn(self, rewards: list[tuple[int, float]]) -> None:
         """Pass the scores that the ledger has just entered to a policy that keeps state."""
         if rewards and self._chooser.learns:
-            race = Race(self._ledger, self._settings, ~self._ledger.failed.values)
-            self._chooser.learn(np.flatnonzero(race.hopeful), rewards)
+            self._chooser.learn(self.goal.standing(~self._ledger.failed.values), rewards)
 
     def stop_reason(self) -> str:
         """Say why `next` has nothing more to give."""
         ledger, budget = self._ledger, self.budget
-        unfinished = ~ledger.failed.values & (ledger.played.values < ledger.n_folds)
+        unfinished = ~ledger.failed.values & (ledger.owed > 0)
         more = self._explorer.has_more or self._explorer.priced_out
         if not (more or unfinished.any()):
             return "exhausted"
-        race = Race(ledger, self._settings, self._in_play())
+        race = self.goal.standing(self._in_play())
         unknown = (ledger.played.values == 0) & (ledger.tried | (self._n_listed > 0))
         doubtful = unfinished & (race.hopeful | unknown | self.exhaustive)
-        if not (doubtful.any() or len(race.contenders()) or len(race.unjudged())):
+        is_open = doubtful.any() or len(race.contenders()) or len(race.unjudged())
+        if not (self.goal.races and is_open):
             if not more:
-                return "settled"
+                return "settled" if self.goal.races else "exhausted"
             if len(ledger.points) >= budget.arms:
                 return "n_iter"
             if budget.is_stalled:
                 return "patience"
-        return "max_fits" if budget.fits_left < ledger.n_folds else "time_budget"
+        return "max_fits" if budget.fits_left < ledger.length else "time_budget"
 
     @property
     def _now(self) -> Race:
         """The race among the arms that can still be finished, worked out once a decision."""
         if self._standing is None:
             eligible = self.budget.affordable() & self._in_play()
-            self._standing = Race(self._ledger, self._settings, eligible)
+            self._standing = self.goal.standing(eligible)
         return self._standing
 
     def _in_play(self) -> np.ndarray:

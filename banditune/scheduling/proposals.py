@@ -1,170 +1,168 @@
 """New arms for one branch, by expected improvement for the cost."""
 
-from functools import cache
-
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from banditune.scheduling.budget import Budget
-from banditune.scheduling.features import PointEncoder, Points, linear_trend, log_values
-from banditune.scheduling.fidelity import Curves, Fidelities
+from banditune.scheduling.features import UNIT_VARIANCE, Points, linear_trend, log_values
+from banditune.scheduling.fidelity import Allowance, Curves, Fidelities
+from banditune.scheduling.forecast import CurveForecast, Forecast, one_thread
 from banditune.scheduling.pulls import Pull
-from banditune.scheduling.surrogate import Surrogate
 from banditune.space.dimensions import Point
-from banditune.support.arrays import Floats
-
-
-@cache
-def blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+from banditune.support.arrays import TINY, Floats
 
 
 class Proposer:
-    """Proposes the untried arms of one branch."""
+    """Proposes the untried arms of one branch. Training loops bring the `forecast` that they share.
 
-    def __init__(self, budget: Budget, branch: int, fidelities: Fidelities) -> None:
+    Attributes
+    ----------
+    opening : float
+        How many arms are first spread over the region.
+    gain : float
+        The expected improvement of the latest proposal, on the forecast's scale.
+    """
+
+    def __init__(
+        self,
+        budget: Budget,
+        branch: int,
+        fidelities: Fidelities,
+        forecast: CurveForecast | None,
+        *,
+        is_drafted: bool,
+    ) -> None:
         self._budget, self._ledger, self._settings = budget, budget.ledger, budget.settings
         self._branch, self._region = branch, budget.ledger.regions[branch]
         self.fidelities, self._hints = fidelities, self._region.hints
-        is_cautious = self._hints.trusted and (self._hints.few_rows or fidelities.is_drafting)
+        is_cautious = self._hints.trusted and (self._hints.few_rows or is_drafted)
         self._caution = self._settings.caution if is_cautious else 1
-        self._encode = PointEncoder(self._region, fidelities.axis)
-        # A trend lures proposals far away, where a cautious search must not go.
-        trend = 0 if is_cautious else self._settings.trend
-        self._surrogate = Surrogate(self._encode.owners, self._settings, trend)
-        self._tuned_at = self._settings.parents
-        # How many arms are first spread over the region.
+        self._curve_forecast = forecast
+        self._forecast = forecast or Forecast(
+            self._ledger, self._settings, [branch], fidelities.axis, self._caution
+        )
         spread = self._settings.spread_out * self._region.n_parameters
-        self.opening = 0 if self._hints.trusted else spread
+        self.opening, self.gain = 0 if self._hints.trusted else spread, np.inf
 
-    def start(self) -> Pull:
+    def start(self, allowance: Allowance) -> Pull:
         """Return the first pull of the branch's first start, on all the rows."""
-        return self._pull(self.fidelities.starts()[0], 0)
+        return self._pull(self.fidelities.starts(allowance)[0], 0, allowance)
 
-    def climb(self) -> Pull | None:
-        """Return a pull at a higher fidelity, if one is due."""
-        return self.fidelities.climb(self.fidelities.curves(), self._hints.starts[0])
-
-    def propose(self, rng: np.random.Generator, dearest: float) -> Pull | None:
-        """Return a new arm's first pull, of at most `dearest` seconds; None if there is none."""
+    def propose(self, rng: np.random.Generator, allowance: Allowance) -> Pull | None:
+        """Return a new arm's first pull, or a promotion; None if none is within the allowance."""
         ledger, region, settings = self._ledger, self._region, self._settings
         curves = self.fidelities.curves()
-        turn = len(curves.top)
-        if pull := self.fidelities.climb(curves, self._hints.starts[0]):
+        if pull := self.fidelities.promotion(curves, allowance):
             return pull
-        if not turn:
-            return self.start()
-        if self.fidelities.is_spent(curves):
-            return None
-        # The surrogate sees the best curves, and the latest so that it does not repeat them.
-        kept = np.zeros(turn, bool)
-        kept[np.argsort(curves.top)[-settings.modelled // 3 :]] = True
-        kept[np.flatnonzero(~kept)[: settings.modelled - kept.sum()]] = True
-        curves = Curves(*(column[kept] for column in vars(curves).values()))
+        if not (turn := len(curves.top)):
+            return self.start(allowance)
+        curves = self._modelled(curves)
         seen = self._encode(np.array([ledger.points[arm] for arm in curves.top.tolist()]))
-        known = self.fidelities.starts()
-        starts = [point for point in known if self._is_new(point)]
+        known = self.fidelities.starts(allowance)
+        starts = [point for point in known if not self.fidelities.is_begun(point)]
         # A start may differ from an arm that the user gave only by rounding at the end of a range.
         starts = [point for point in starts if not np.isclose(point, seen.codes).all(axis=1).any()]
-        candidates = self.fidelities.confine(self._candidates(seen.codes, rng))
-        new = self._encode(np.vstack([*starts, candidates]))
-        # The matrices are tiny, and BLAS threads would only fight the workers for cores.
-        with blas().limit(limits=1):
-            worth = self._promise(curves, turn, seen, new)
-            worth *= self.fidelities.set_levels(curves, seen, new)
+        new = self._encode(np.vstack([*starts, self._candidates(seen.codes, rng, allowance)]))
+        with one_thread():
+            gains = self._promise(curves, turn, seen, new)
+            for _ in range(
+                settings.x_rounds - 1
+                if turn > self.opening and (curves.score > -np.inf).any()
+                else 0
+            ):
+                parents = new.codes[np.argsort(-gains)[:3]]
+                new = self._encode(
+                    np.vstack([*starts, parents, self._candidates(parents, rng, allowance)])
+                )
+                gains = self._forecast.gains(new.features)
+            worth = gains * self.fidelities.set_sizes(curves, seen, new, allowance)
             cost = self._cost(curves, seen, new)
-        is_lavish = self._budget.repeatable or settings.long_fits
-        thrift = settings.thrift * (1 / 2 if is_lavish else 2 - self._hints.trusted)
-        worth /= cost**thrift
+        thrift = settings.thrift if self._hints.trusted else 2 * settings.thrift
+        worth /= cost ** (
+            settings.thrift / 2 if self._budget.repeatable or settings.long_fits else thrift
+        )
         # The first starts are tried whatever they promise, also after one arm of the user's own.
-        done = max(len(known) - len(starts), turn - 1)
-        worth[: len(starts) if done < settings.parents - (self._caution == 1) else 0] = np.inf
+        wanted = settings.parents - 1 if self._caution == 1 else settings.parents
+        if max(len(known) - len(starts), turn - 1) < wanted:
+            worth[: len(starts)] = np.inf
         for index in np.argsort(-worth, kind="stable"):
-            if cost[index] <= dearest and self._is_new(point := tuple(new.codes[index].tolist())):
-                return self._pull(point, turn)
+            point = tuple(new.codes[index].tolist())
+            if cost[index] <= allowance.limit and not self.fidelities.is_begun(point):
+                self.gain = gains[index]
+                return self._pull(point, turn, allowance)
         # Sampling has found nothing new, so a finite region has few arms left.
-        if region.size <= settings.candidates * len(ledger.points) and cost.max() <= dearest:
+        if (
+            region.size <= settings.candidates * len(ledger.points)
+            and cost.max() <= allowance.limit
+        ):
             untried = (p for p in region.points() if not ledger.is_tried(self._branch, p))
-            return next((self._pull(point, turn) for point in untried), None)
+            return next((self._pull(point, turn, allowance) for point in untried), None)
         return None
 
-    def _is_new(self, point: Point) -> bool:
-        if self.fidelities.axis is None:
-            return not self._ledger.is_tried(self._branch, point)
-        return self._ledger.first_fold(self._branch, point) is None and self._region.allows(point)
+    def _encode(self, codes: Floats) -> Points:
+        return self._forecast.encode(self._branch, codes)
 
-    def _pull(self, point: Point, turn: int) -> Pull:
+    def _modelled(self, curves: Curves) -> Curves:
+        """Keep the best curves, and the latest so that the surrogate does not repeat them."""
+        if forecast := self._curve_forecast:
+            forecast.refresh()
+            curves = curves[np.argsort(-forecast.mean[curves.top], kind="stable")]
+        most, kept = self._settings.modelled, np.zeros(len(curves.top), bool)
+        kept[np.argsort(curves.top)[-most // 3 :]] = True
+        kept[np.flatnonzero(~kept)[: most - kept.sum()]] = True
+        return curves[np.flatnonzero(kept)]
+
+    def _pull(self, point: Point, turn: int, allowance: Allowance) -> Pull:
         ledger, after = self._ledger, self._settings.rotate_after
-        fold = ledger.first_fold(self._branch, point)
-        if fold is None:
+        if (fold := ledger.first_fold(self._branch, point)) is None:
             # Scores on different folds can be compared only through a finished arm.
-            rotates = ledger.finished and turn >= after
+            rotates = ledger.finished and turn >= after and not self._hints.is_open_ended
             fold = ledger.order[turn % int(min(ledger.n_folds, after)) if rotates else 0]
-        return self.fidelities.pull(point, fold)
+        return self.fidelities.pull(point, fold, allowance)
 
-    def _candidates(self, best_first: Floats, rng: np.random.Generator) -> Floats:
-        """Return codes: three quarters are steps from the best arms, and the rest lie anywhere."""
+    def _candidates(self, best: Floats, rng: np.random.Generator, allowance: Allowance) -> Floats:
+        """Return codes: three quarters are steps from the `best`, and the rest lie anywhere."""
         dimensions, settings = self._region.dimensions, self._settings
         positions = rng.random((settings.candidates, len(dimensions)))
-        local, parents = positions[settings.candidates // 4 :], best_first[: settings.parents]
+        local, parents = positions[settings.candidates // 4 :], best[: settings.parents]
         origin = np.column_stack([d.position(parents[:, a]) for a, d in enumerate(dimensions)])
         origin = origin[np.minimum(rng.geometric(1 / 2, len(local)), len(origin)) - 1]
         lengths = self._caution * settings.step * np.resize([1 / 2, 1, 2], (len(local), 1))
         stepped = (origin + lengths * rng.standard_normal(origin.shape)).clip(0, 1)
         ordered = np.array([dimension.ordered for dimension in dimensions])
+        share = min(self._caution * settings.moved, len(dimensions) - 1 / 2) / len(dimensions)
         # A change of category is a long step, so it is taken half as readily.
-        moved = min(self._caution * settings.moved, len(dimensions) - 1 / 2)
-        moves = rng.random(origin.shape) < moved / len(dimensions) / (2 - ordered)
+        moves = rng.random(origin.shape) < np.where(ordered, share, share / 2)
         local[:] = np.where(moves, np.where(ordered, stepped, local), origin)
-        return np.column_stack([d.code_at(positions[:, a]) for a, d in enumerate(dimensions)])
+        codes = np.column_stack([d.code_at(positions[:, a]) for a, d in enumerate(dimensions)])
+        if allowance.rate and (axis := self._hints.rate_axis) is not None:
+            codes[:, axis] = dimensions[axis].nearest_codes(np.array([allowance.rate]))
+        return codes
 
     def _promise(self, curves: Curves, turn: int, seen: Points, new: Points) -> Floats:
         """Return each candidate's expected improvement or, while too little is known, novelty."""
-        ledger, settings = self._ledger, self._settings
-        X, scored = seen.features, curves.score > -np.inf
-        if turn <= self.opening or not (scored.any() and X.shape[1]):
-            novelty = ((new.features[:, None] - X) ** 2).sum(axis=2).min(axis=1)
-            # Otherwise the furthest point would always be a corner, and the cheapest one at that.
-            return novelty**2 * np.exp(-12 * ((new.features - 0.5) ** 2).max(axis=1, initial=0))
-        gaps = curves.score[0] - curves.score[scored]
-        unit = max(gaps[int(len(gaps) * settings.squeeze)], ledger.belief.noise / 2)
-        unit = float(unit or gaps[-1] or 1)
-        gaps = np.minimum(gaps, unit * 1e6) / unit
-        squeezed = -np.arcsinh(gaps)
-        # Failed arms count as the worst. Those in flight get the surrogate's own forecast below.
-        pending = ledger.claimed.values[curves.top] > ledger.played.values[curves.top]
-        pending &= ~scored & ~ledger.failed.values[curves.top]
-        y = np.where(pending, squeezed.mean(), squeezed[-1] - 1)
-        y[scored] = squeezed
-        # Standardised, but a few near-equal scores must not be blown up into a pattern. The arms
-        # tried show only part of how much the region's scores vary.
-        width = max(y.std(), 1 / 3) * self._caution / settings.caution
-        y, slope = (y - y.mean()) / width, np.zeros(len(y))
-        slope[scored] = 1 / np.hypot(1, gaps) / width
-        errors = ledger.belief.noise / unit * slope
-        covariance = ledger.belief.covariance(curves.best) * np.outer(errors, errors)
-        known = X[~pending], y[~pending], covariance[np.ix_(~pending, ~pending)]
-        if turn >= settings.retune_growth * self._tuned_at:
-            self._surrogate.tune(*known)
-            self._tuned_at = turn
-        if pending.any():
-            y[pending] = self._surrogate.predict(*known, X[pending])[0][-pending.sum() :]
-        return self._surrogate.expected_improvement(X, y, covariance, new.features)
+        if turn > self.opening and (curves.score > -np.inf).any() and seen.features.shape[1]:
+            self._forecast.update(curves, seen.features, turn)
+            return self._forecast.gains(new.features)
+        novelty = ((new.features[:, None] - seen.features) ** 2).sum(axis=2).min(axis=1)
+        # Otherwise the furthest point would always be a corner, and the cheapest one at that.
+        outermost = ((new.features - 1 / 2) ** 2).max(axis=1, initial=0)
+        return novelty**2 * np.exp(-outermost / UNIT_VARIANCE)
 
     def _cost(self, curves: Curves, seen: Points, new: Points) -> Floats:
         """Predict seconds a fit, as the prior times a trend in how far it has been off."""
 
-        def prior(batch: Points) -> Floats:
+        def prior(points: Points) -> Floats:
             powers = self._hints.cost_powers.items()
-            terms = (power * log_values(self._region, axis, batch.codes) for axis, power in powers)
-            return sum(terms, np.zeros(len(batch.codes)))
+            terms = (power * log_values(self._region, axis, points.codes) for axis, power in powers)
+            return sum(terms, np.zeros(len(points.codes)))
 
         seconds = self._ledger.cost.values[curves.top]
         # A quick failure says nothing about the cost of a fit.
         known = (seconds > 0) & ~self._ledger.failed.values[curves.top]
-        if self._budget.repeatable or not known.any():
+        is_free = self._ledger.is_sequential and not self._budget.is_timed
+        if self._budget.repeatable or is_free or not known.any():
             # Only the ratios are known, so all are put below any limit.
             relative = prior(new)
-            return np.exp(relative - relative.max()) * 1e-9
+            return np.exp(relative - relative.max()) * TINY
         errors = np.log(np.where(known, seconds, 1)) - prior(seen)
         return np.exp(prior(new) + linear_trend(seen, errors, known.astype(float), new))

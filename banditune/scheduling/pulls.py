@@ -3,7 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import partial
 
+from banditune.scheduling.settings import Settings
 from banditune.space.dimensions import Point
 
 # The axis of a fidelity that counts training rows, which are no parameter of an arm.
@@ -21,34 +24,37 @@ class Start:
 
 @dataclass(frozen=True, slots=True)
 class Watch:
-    """Lets a pull end below its top level: if it cannot reach the score `bar`, or if its next
-    level would take it past `seconds`. An objective that cannot score as it trains ignores this.
+    """The rule that ends a fit which is scored in stages as it grows.
+
+    Attributes
+    ----------
+    limit : float
+        No stage may end after this many seconds.
+    seconds, bar : float
+        After `seconds`, the fit goes on only while it could still reach the score `bar`.
+    due : int
+        From this size on, it ends at its peak.
     """
 
-    bar: float = -math.inf
+    limit: float = math.inf
     seconds: float = math.inf
+    bar: float = -math.inf
+    due: float = math.inf
 
-    def ends(self, sizes: Sequence[int], values: Sequence[float], seconds: float) -> bool:
-        """Whether to end, given all the levels' `sizes`, the scores so far and the time spent."""
+    def ends(self, sizes: Sequence[int], values: Sequence[float], times: Sequence[float]) -> bool:
+        """Whether to end, given every stage's size, and the score and the clock at those so far."""
         done = len(values)
-        if done == len(sizes) or seconds * sizes[done] / sizes[done - 1] > self.seconds:
+        if done in (1, len(sizes)):
+            return done == len(sizes) or times[-1] > self.limit
+        pace = (times[-1] - times[-2]) / (sizes[done - 1] - sizes[done - 2])
+        next_time = times[-1] + pace * (sizes[done] - sizes[done - 1])
+        hope = values[-1] + Settings.catch_up * max(values[-1] - values[-2], 0)
+        if next_time > (self.limit if hope >= self.bar else min(self.seconds, self.limit)):
             return True
-        # Gains mostly shrink from level to level, but a curve can pick up again.
-        gain = max(values[-1] - values[-2], 0) if done > 1 else math.inf
-        return values[-1] + 2 * gain * (len(sizes) - done) < self.bar
-
-
-@dataclass(frozen=True, slots=True)
-class WhileRising(Watch):
-    """Lets a pull go past the size `due` only for as long as its score rises."""
-
-    due: int = 0
-
-    def ends(self, sizes: Sequence[int], values: Sequence[float], seconds: float) -> bool:
-        if sizes[len(values) - 1] < self.due:
-            return False
-        has_peaked = len(values) > 1 and not values[-1] > values[-2]
-        return has_peaked or Watch.ends(self, sizes, values, seconds)
+        # A small fold's curve is rough, so where time is ample it gets a second chance.
+        patience = 2 if done > 2 and 2 * next_time < self.seconds else 1
+        gain = max(values[-patience:]) - max(values[:-patience])
+        return sizes[done - 1] >= self.due and not gain > Settings.plateau * abs(values[0])
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +92,8 @@ class Pull:
         None to train and score the arm just as it is.
     reason : str
         The rule that ordered the pull.
+    step : int or None
+        If the pull is one step of a training loop, the number of steps before it.
     """
 
     branch: int
@@ -93,6 +101,7 @@ class Pull:
     fold: int
     fidelity: Fidelity | None = None
     reason: str = field(default="", compare=False)
+    step: int | None = None
 
     @classmethod
     def of(
@@ -125,9 +134,9 @@ class Pull:
         return int(self.fidelity.levels[-1]) if self.fidelity and on_sample else None
 
     @property
-    def fit(self) -> tuple[int, Point, int, int | None]:
+    def fit(self) -> tuple[int, Point, int, int | None, int | None]:
         """What is trained, whichever lower levels are scored."""
-        return self.branch, self.point, self.fold, self.rows
+        return self.branch, self.point, self.fold, self.rows, self.step
 
     @property
     def lazy(self) -> bool:
@@ -140,9 +149,28 @@ class Pull:
         return self.fidelity.watch if self.fidelity else None
 
 
+# Stands for a pull where a rule applies but must first see more results.
+WAIT = Pull(-1, (), -1)
+
+
 def with_code(point: Point, axis: int, code: float) -> Point:
     """Return a point with one code replaced."""
     return (*point[:axis], code, *point[axis + 1 :])
+
+
+class Status(StrEnum):
+    """How a pull went for an arm. All but the first two are for a step of a training loop."""
+
+    SCORED = "scored"
+    FAILED = "failed"
+    # It was scored, but has left a child process working, and so cannot be paused.
+    UNPAUSABLE = "unpausable"
+    # It raised where other runs in its process could be the cause.
+    SUSPECT = "suspect"
+    # The loop had ended by itself, so the arm's last score is its final one.
+    ENDED = "ended"
+    # The run was gone, with its worker.
+    LOST = "lost"
 
 
 @dataclass(frozen=True, slots=True)
@@ -152,9 +180,9 @@ class Score:
     Attributes
     ----------
     value : float
-        The score that steers the search; NaN if `error` is set.
+        The score that steers the search; NaN if there is none.
     test, train : dict of str to float
-        Every metric by name. A single metric is named ``"score"``.
+        Every value by name. A single metric is named ``"score"``.
     fit_time, score_time : float
         Seconds. Arms that share a fit each get the part that their size accounts for.
     error : str or None
@@ -163,6 +191,8 @@ class Score:
         The boosting round that early stopping chose.
     kept : object
         Whatever else the objective sends back, such as predictions. The scheduler ignores it.
+    status : Status
+        By default, `error` decides it.
     """
 
     value: float
@@ -173,6 +203,11 @@ class Score:
     error: str | None = None
     rounds: int | None = None
     kept: object = field(default=None, compare=False, repr=False)
+    status: Status = Status.SCORED
+
+    def __post_init__(self) -> None:
+        if self.error is not None and self.status is Status.SCORED:
+            object.__setattr__(self, "status", Status.FAILED)
 
 
 @dataclass(frozen=True, slots=True)
@@ -223,10 +258,11 @@ class Record:
         for point, score in zip(reached[-len(outcome.scores) :], outcome.scores, strict=False):
             if found := place(point):
                 scored.setdefault(found[0], {})[found[1]] = score
+        order = partial(replace, reason=pull.reason, step=pull.step)
         return [
             Record(
                 self.ticket,
-                replace(Pull.of(branch, list(scores), pull.fold, pull.rows), reason=pull.reason),
+                order(Pull.of(branch, list(scores), pull.fold, pull.rows)),
                 Outcome(tuple(scores.values()), outcome.seconds),
                 self.elapsed,
             )

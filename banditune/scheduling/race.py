@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, cached_property
 from itertools import islice, zip_longest
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -11,17 +12,20 @@ from scipy.special import stdtrit
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.pulls import Pull
 from banditune.scheduling.settings import Settings
-from banditune.support.arrays import Ints, Mask
+from banditune.scheduling.surrogate import expected_excess
+from banditune.support.arrays import Floats, Ints, Mask
 
 
 @cache
-def _spreads_for(chance: float, freedom: int) -> float:
+def _spreads_for(chance: float, freedom: float) -> float:
     """Return how many spreads above its estimate an arm ends with the given chance."""
-    return float(stdtrit(max(freedom, 1), 1 - chance))
+    return float(stdtrit(freedom, 1 - chance))
 
 
 class Race:
     """The standing at one moment, counting only the arms marked `eligible`.
+
+    Folds are judged by the ledger's belief, and training loops by their `forecast`.
 
     Attributes
     ----------
@@ -29,35 +33,44 @@ class Race:
         The arm with the highest estimate.
     """
 
-    def __init__(self, ledger: Ledger, settings: Settings, eligible: Mask) -> None:
-        self._ledger, self._belief, self._settings = ledger, ledger.belief, settings
-        self._mean = np.where(eligible, ledger.belief.mean, -np.inf)
+    def __init__(
+        self, ledger: Ledger, settings: Settings, eligible: Mask, forecast: Any = None
+    ) -> None:
+        self._ledger, self._settings, self._belief = ledger, settings, forecast or ledger.belief
+        self.mean, self.spread = np.where(eligible, self._belief.mean, -np.inf), self._belief.spread
         self.leader: int | None = None
         self._bar = np.inf
-        if (best := self._mean.max(initial=-np.inf)) > -np.inf:
+        if (best := self.mean.max(initial=-np.inf)) > -np.inf:
             # Estimates this close differ only by rounding, and a finished arm then stays ahead.
             rounding = 8 * abs(np.spacing(best))
-            self.leader, self._bar = int(self._mean.argmax()), best + rounding
-            if ledger.finished and self._mean[ledger.finished].max() >= best - rounding:
-                self.leader = ledger.finished[int(self._mean[ledger.finished].argmax())]
+            self.leader, self._bar = int(self.mean.argmax()), best + rounding
+            if ledger.finished and self.mean[ledger.finished].max() >= best - rounding:
+                self.leader = ledger.finished[int(self.mean[ledger.finished].argmax())]
 
     @cached_property
     def hopeful(self) -> Mask:
         """Mark the arms that have a chance to beat the leader by a margin."""
         belief, settings = self._belief, self._settings
+        if self._ledger.is_sequential:
+            best = self.mean[self._ledger.finished].max() if self._ledger.finished else self._bar
+            return self.mean + _spreads_for(settings.chance, np.inf) * self.spread > best
         freedom = max(belief.freedom, settings.least_witnesses)
-        hope = self._mean + _spreads_for(settings.chance, freedom) * belief.spread
-        return hope > self._bar + settings.margin * min(belief.noise, belief.error)
+        hope = self.mean + _spreads_for(settings.chance, freedom) * self.spread
+        return hope > self._bar + min(belief.noise, belief.error) / 2
 
     def contenders(self) -> Ints:
-        """Return the hopeful arms that can play a fold now, and the leader if it can."""
+        """Return the hopeful arms that can have a pull now, and the leader if it can."""
         if self.leader is None:
             return np.zeros(0, np.intp)
-        ledger = self._ledger
-        able = self.hopeful & self._idle()
+        able = self.hopeful & self._ledger.idle
         # Others wait for each result, but the leader will most likely need all of its folds.
-        able[self.leader] = ledger.claimed.values[self.leader] < ledger.n_folds
+        able[self.leader] = self._ledger.next_pull(self.leader) is not None
         return np.flatnonzero(able)
+
+    def gains(self, arms: Any) -> Floats:
+        """Return how far some arms are expected to end above the best finished one."""
+        best = self._belief.mean[self._ledger.finished].max(initial=-np.inf)
+        return expected_excess(self.mean[arms] - best, self.spread[arms])
 
     def unjudged(self) -> Ints:
         """Return the paused arms that the folds so far give no good ground for pausing.
@@ -66,15 +79,15 @@ class Race:
         there are none, but too few arms have played to show the noise, the runner-up is returned.
         """
         ledger, belief = self._ledger, self._belief
-        if self.leader is None or self.leader not in ledger.finished:
+        if ledger.is_sequential or self.leader is None or self.leader not in ledger.finished:
             return np.zeros(0, np.intp)
-        paused = np.flatnonzero(self._idle() & (self._mean > -np.inf))
+        paused = np.flatnonzero(ledger.idle & (self.mean > -np.inf))
         clearly = self._settings.clear_loss * belief.spread[paused]
         lost = belief.deficits(self.leader)[paused] > clearly
         arms = paused[~lost | (10 * ledger.played.values[paused] < ledger.n_folds)]
         if len(arms) or ledger.n_in_flight or belief.witnesses >= self._settings.least_witnesses:
             return arms
-        return paused[np.argsort(-self._mean[paused], kind="stable")[:1]]
+        return paused[np.argsort(-self.mean[paused], kind="stable")[:1]]
 
     def pull(self, arm: int) -> Pull | None:
         """Return an arm's next pull, which also scores the hopeful arms below it on its curve."""
@@ -85,9 +98,7 @@ class Race:
         # A higher level costs more, so it comes along only if it is better.
         others = np.array(curve)
         worthy = self.hopeful[others] & (level[others] < level[arm])
-        return ledger.next_pull(
-            arm, others[worthy | (self._mean[others] > self._mean[arm])].tolist()
-        )
+        return ledger.next_pull(arm, others[worthy | (self.mean[others] > self.mean[arm])].tolist())
 
     def prospects(self, workers: int) -> Iterator[Pull]:
         """Yield the pulls that the race may yet need, likeliest first.
@@ -95,7 +106,7 @@ class Race:
         They are those of the hopeful arms, of as many of the best as the workers could finish at
         once, and last of the arms whose first score is awaited.
         """
-        ledger, hope = self._ledger, self._mean + self._belief.spread
+        ledger, hope = self._ledger, self.mean + self.spread
         ranked = np.argsort(-hope, kind="stable")[: np.count_nonzero(hope > -np.inf)]
         likely = self.hopeful[ranked]
         likely[: max(workers // ledger.n_folds, self._settings.least_witnesses)] = True
@@ -107,7 +118,3 @@ class Race:
                 for pull, fold in zip(pulls.values(), folds, strict=True):
                     if pull and fold is not None:
                         yield replace(pull, fold=fold)
-
-    def _idle(self) -> Mask:
-        played, claimed = self._ledger.played.values, self._ledger.claimed.values
-        return (claimed == played) & (claimed < self._ledger.n_folds)

@@ -1,4 +1,4 @@
-"""Every tuned number of the scheduler, so that an ablation can set any of them."""
+"""Every tuned number of the scheduler. `benchmarks/constants.py` measures each against others."""
 
 from dataclasses import dataclass
 
@@ -7,50 +7,64 @@ from dataclasses import dataclass
 class Settings:
     """How a search decides. Users never see these; the benchmarks and tests vary them."""
 
-    # The planner's rules to leave out, by name.
+    # The rules to leave out, by name.
     without: tuple[str, ...] = ()
 
     # ---- The budget
-    # With no cap, grids of up to this many arms are tried in full, and other spaces get this many
-    # fits. The manual states both.
+    # With no cap, grids of up to this many arms are tried in full.
     max_listed: int = 10_000
+    # Any other space then gets this many fits, or the folds of so many arms if that is more.
     default_fits: int = 200
+    default_arms: int = 10
     # After this many failed arms and no finished one, the fault is in the data, not in the arms.
     max_failures: int = 50
     # A fit on another fold, or on a busier machine, may take this much longer than the last.
     slack: float = 1.15
     # Replacing a worker takes about this long, so ending a fit any sooner saves nothing.
     restart_seconds: float = 1.0
+    # Proposing and dispatching a pull take this long, which is more than the quickest fits do.
+    overhead_seconds: float = 0.003
     # With no deadline, a search decides without its latest results, so that this share of its fits
     # can run at once, and at least this many. A longer lag costs extra fits.
     window_share: float = 0.04
     least_window: int = 4
-    # Under a cap on arms alone, this share of them may be proposed at once. Fewer would learn more
-    # from each other, but on many workers would take longer than scikit-learn's searches.
-    wave_share: float = 1 / 3
+    # Under a cap on arms alone, they are proposed in this many waves. More would learn more from
+    # each other, but on many workers would take longer than scikit-learn's searches.
+    waves: int = 3
 
-    # ---- The race over folds
-    # An arm is a contender while it has this chance to beat the leader by a margin. The margin is
-    # this share of the noise or of the leader's standard error, whichever is less.
+    # ---- The belief about folds
+    # Each fold is measured on this many good arms: enough for a variance, few enough to be alike.
+    witnesses: int = 15
+    # Until arms have been compared, their luck is taken as this share of the spread between folds.
+    guessed_luck: float = 0.5
+    # A fold's or a family's own variance is pulled towards the common one by this many scores.
+    pool_weight: float = 2
+    # The folds are measured again when their scores have grown by this factor.
+    refit_growth: float = 1.06
+
+    # ---- The race
+    # An arm is a contender while it has this chance to beat the leader by half its standard error.
     chance: float = 0.02
-    margin: float = 0.5
     # An arm has lost a fold to the leader only if it is behind by this share of its own spread.
     clear_loss: float = 0.25
     # A search cannot settle until each fold has been played by this many different arms.
     least_witnesses: int = 3
+    # A training loop is first judged after this share of its steps, and then at each doubling.
+    # Earlier looks favour fast starters, and later ones leave too few steps for other arms.
+    first_look: float = 1 / 12
+    # This share of the steps goes to finishing runs, which show the model which early leads last.
+    finishing: float = 0.3
 
     # ---- The choices of family, and of old or new
     # Tuning one parameter of a family may gain about this share of the gap between families.
     room: float = 0.05
     # A forecast of gain that rests on one pull is off by about this much, in natural logarithms.
     doubt: float = 0.5
-    # A new arm is expected to gain this share of the noise. The surrogate's own forecast, tried in
-    # its place, was no better.
+    # A new arm is expected to gain this share of the noise between folds.
     novelty: float = 0.15
 
     # ---- Proposals
-    # Candidates for each proposal, and how many of the best and latest arms the surrogate sees.
-    # Both bound the time that a proposal takes.
+    # Candidates for each proposal, and the arms that the surrogate sees. Both bound its time.
     candidates: int = 128
     modelled: int = 50
     # How many starts are tried at once, and how many of the best arms candidates step away from.
@@ -66,44 +80,58 @@ class Settings:
     # Gain is divided by cost to this power. The power is doubled for an unknown estimator, whose
     # cheap arms show the lie of the land, and halved without a clock, when cost is only a guess.
     thrift: float = 0.5
-    # Scores beyond this quantile of the gaps to the best are squeezed, so that one disaster does
-    # not flatten the rest. A lower one makes the best arm a spike, around which proposals creep.
-    squeeze: float = 0.8
     # The first arms are best compared on one fold. Later ones begin on each fold in turn, or the
     # proposals would be tuned to that one.
     rotate_after: float = 8
 
     # ---- The surrogate, on the unit cube and for standardised scores
-    # Log-normal priors. A few dozen noisy scores say little, so these do much of the work.
-    length_per_root_dimension: float = 0.27
-    nugget: float = 0.01
+    # Gaps to the best score beyond this quantile are put on a log scale, so that one disaster does
+    # not flatten the rest. Among steps most scores are early ones, and the quantile is 1 less this.
+    squeeze: float = 0.8
+    # The medians and the width of log-normal priors. A few dozen noisy scores say little, so these
+    # do much of the work. A length is multiplied by the root of the number of parameters.
+    length: float = 0.27
+    noise: float = 0.1
     prior_width: float = 0.7
     # The weight of a quadratic trend, which finds ridges such as that of rate against rounds.
     trend: float = 0.3
     # The share of an arm's luck with a fold that its close neighbours have too.
     shared_luck: float = 0.6
-    # The length scales are fitted again whenever the arms have grown by this factor.
+    # The lengths are fitted again whenever the scores have grown by this factor.
     retune_growth: float = 1.6
 
-    # ---- Fidelity
-    # The rounds scored in one pull differ by this factor: the peak is flat, and scoring costs.
+    # ---- Growth
+    # The sizes that one pull scores differ by this factor: the peak is flat, and scoring costs.
     level_ratio: float = 1.55
-    # An arm climbs to this many times its rounds if they are expected to gain this many spreads.
-    climb: float = 2.5
-    least_gain: float = 0.5
-    # Rounds are free where only fits are counted, or with `long_fits`. A pull then gets this many
-    # times the rounds that it should need, which saves a climb. A start's rate is this much lower.
-    long_fits: bool = False
+    # An arm that still gains gets this many times its rounds. So does every pull where rounds are
+    # free, as they are where only fits are counted, or with `long_fits`.
     headroom: float = 2.4
-    start_slowdown: float = 2
+    long_fits: bool = False
+    # A fit could gain about this many times its latest stage's gain.
+    catch_up: float = 4
+    # A stage that gains less than this share of the first score is a plateau.
+    plateau: float = 2e-4
+    # No open-ended fit is judged before this many rounds, since some start slowly.
+    least_rounds: int = 30
     # Even a quadratic model is quick on this many rows, so large data is first sampled down to it.
     sample_rows: float = 2500
     # On many rows, a booster's settings are first compared at this rate, where a fit is short.
-    # Such drafts get this share of the budget, and each of them about this share of theirs.
+    # Such drafts get this share of the budget, and none of them more than this share of theirs.
     draft_rate: float = 0.25
     draft_share: float = 0.4
-    draft_fit_share: float = 0.2
-    # The best is then fitted at a rate up to this many times lower, beyond which little is gained.
-    # There, its score peaks at about this many times the product of rate and rounds.
+    # A rate is lowered by at most this factor, beyond which little is gained.
     slowdown: float = 8
+    # At a low rate, the score peaks at about this many times the product of rate and rounds.
     later_peak: float = 1.3
+
+    x_len: float = 0.45
+    x_own: float = 0.2
+    x_lin: float = 0.15
+    x_cost: float = 0.0
+    x_edge: float = 0.0
+    x_rounds: int = 1
+    x_amp: float = 1.0
+    x_tr: float = 0.3
+    x_loyal: float = 1.0
+    x_ei: int = 1
+    x_urgent: float = 0.0

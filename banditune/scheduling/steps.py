@@ -1,38 +1,30 @@
-"""The ledger and the budget of a search whose arms are trained step by step.
+"""The ledger of a search whose arms are training loops.
 
-A pull is one step, usually an epoch, and its `fold` is the number of steps before it. An arm's
-score is that of its last step. A *run* is the live training behind an arm. If it is closed or lost,
-the arm can go on only by replaying its steps, which are paid for again.
+A pull is one step, usually an epoch, and an arm's score is that of its last step. A *run* is the
+live training behind an arm. It is paused only at a *look*, where the arm is judged. If it is closed
+or lost, the arm can go on only by replaying its steps, which are paid for again.
 """
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from banditune.scheduling.arrays import Buffer
-from banditune.scheduling.budget import OVERHEAD_SECONDS, Budget
+from banditune.scheduling.interference import CHECK, RETRY, Interference
 from banditune.scheduling.ledger import Ledger
-from banditune.scheduling.pulls import Outcome, Pull, Score
+from banditune.scheduling.pulls import Outcome, Pull, Score, Status
 from banditune.space.dimensions import Point
 from banditune.space.region import Region
-from banditune.support.arrays import Floats
+from banditune.support.arrays import Floats, Ints, Mask
 
 LOST_TWICE = "The run was lost twice at this step, which probably kills its worker."
-# Values that a step may carry beside its score: it raised where other runs could be the cause, or
-# it left a child process running.
-FAILED_AMONG_OTHERS, HOLDS_PROGRAM = "failed_among_others", "holds_program"
-# The reasons of the steps that test whether runs disturb each other. Both show as replays.
-CHECK, RETRY = "check", "retry"
-# A step that follows another run's is disturbed if it is off by this many times what the step
-# before it was. Mere noise does that in under 1% of searches.
-DISTURBED = 100
 
 
-class Latest:
+class LatestScores:
     """Stands where the belief about folds does: each arm's latest score, and a step's noise."""
 
     def __init__(self) -> None:
@@ -45,19 +37,17 @@ class Latest:
     def add_arm(self, group: int, kin: int) -> None:
         self._scores.append(-np.inf)
 
-    def observe(self, arm: int, fold: int, score: float) -> None:
-        self.mean[arm] = score
-
     def retire(self, arm: int) -> None:
         self.mean[arm] = -np.inf
 
 
 class StepLedger(Ledger):
-    """A ledger of steps. An outcome with no score and no seconds says that the run was lost, and
-    a score whose `rounds` is set says that the run had ended by itself.
+    """A ledger of steps. The first look comes after the share `first_look` of `n_steps`.
 
     Attributes
     ----------
+    looks : ndarray of int
+        The steps after which an arm is judged. The last is the end.
     paths : list of list of float
         Each arm's score after each step.
     held : Buffer
@@ -66,158 +56,130 @@ class StepLedger(Ledger):
         The seconds of its latest step.
     dropped : Buffer
         Whether a step was cut short by the deadline.
-    clash : str or None
-        Why runs cannot be paused, if that has been found. Each then runs alone.
-    suspects : dict
-        The failed step of each arm that is yet to be tried alone, with its outcome.
-    is_checked, is_checking : bool
-        Whether a run has been replayed around another's step, and whether that is under way.
     """
 
-    def __init__(self, regions: Sequence[Region], n_steps: int) -> None:
+    is_sequential = True
+
+    def __init__(self, regions: Sequence[Region], n_steps: int, first_look: float) -> None:
         super().__init__(regions, [0])
-        self.n_folds, self.held = n_steps, Buffer(np.intp)
-        self.belief: Any = Latest()
+        self.length, self.held, self._until = n_steps, Buffer(np.intp), Buffer(np.intp)
+        first = max(n_steps * first_look, 1)
+        count = round(math.log2(n_steps / first)) + 1
+        self.looks = np.unique(np.geomspace(n_steps, first, count).round()).astype(np.intp)
+        self.belief: Any = LatestScores()
         self.paths: list[list[float]] = []
-        self._losses: Counter[tuple[int, int]] = Counter()
-        self.clash: str | None = None
-        self.suspects: dict[int, tuple[Pull, Outcome]] = {}
-        self.is_checked = self.is_checking = False
-        self._noise, self._real_errors = 0.0, set[str]()
+        self.interference = Interference()
+        self._losses: Counter[Pull] = Counter()
 
     def arm(self, branch: int, point: Point) -> int:
         if (arm := super().arm(branch, point)) == len(self.paths):
             self.paths.append([])
             self.held.append(0)
-            self._starts[arm] = 0
+            self._until.append(0)
         return arm
 
     @property
-    def is_open(self) -> Any:
-        """Mark the arms that have a score, and could make another step."""
-        is_open = (self.played.values > 0) & ~self.failed.values & ~self.dropped.values
-        is_open[self.finished] = False
-        return is_open
+    def busy(self) -> Mask:
+        """Whether each arm has a step in flight."""
+        return self.claimed.values > self.played.values
 
     @property
-    def owed(self) -> Any:
-        """The steps that would finish each arm, those of a replay and in flight included."""
-        return self.n_folds - self.held.values
+    def next_looks(self) -> Ints:
+        """The step at which each running arm will be paused."""
+        return self._until.values
 
-    def is_busy(self, arm: int) -> bool:
-        """Whether a step of the arm is in flight."""
-        return bool(self.claimed.values[arm] > self.played.values[arm])
+    @property
+    def running(self) -> Mask:
+        """Whether each arm is on its way to a look."""
+        return self.busy | ((self.held.values > 0) & (self.held.values < self.next_looks))
 
-    def is_alone(self, pull: Pull) -> bool:
-        """Whether no other run is alive during this step."""
-        return pull.reason == RETRY or self.clash is not None
+    @property
+    def owed(self) -> Ints:
+        owed = self.length - np.where(self.running, self.next_looks, self.held.values)
+        owed[self.finished] = 0
+        return owed
 
-    def blame(self, arm: int) -> None:
-        """Fail a suspect that cannot be tried alone."""
-        pull, outcome = self.suspects.pop(arm)
-        self.n_fits -= pull.fold > 0
-        self.open(pull)
-        self.close(pull, replace(outcome, scores=(replace(outcome.scores[0], test={}),)), 0.0)
+    @property
+    def promised(self) -> int:
+        return int((self.next_looks - self.held.values)[self.running].sum())
 
-    def _is_tainted(self, arm: int, pull: Pull, outcome: Outcome) -> bool:
-        """Learn from a step whether runs disturb each other. Return whether its score is void."""
-        score, path = outcome.scores[0], self.paths[arm]
-        if HOLDS_PROGRAM in score.test:
-            self.clash = "a paused run's child process would go on working"
-        if FAILED_AMONG_OTHERS in score.test and _origin(score) not in self._real_errors:
-            self.suspects[arm] = pull, outcome
-            # A run that could not even start has cost no step.
-            self.n_fits -= not pull.fold
-            return True
-        if arm in self.suspects and score.error is not None:
-            self._real_errors.add(_origin(score))
-            del self.suspects[arm]
-        elif arm in self.suspects and pull.fold >= self.suspects[arm][0].fold:
-            error = str(self.suspects.pop(arm)[1].scores[0].error).strip().splitlines()[-1]
-            self.clash = self.clash or f"an arm that works alone failed otherwise ({error})"
-        if pull.reason == CHECK and pull.fold < len(path):
-            gap, self.is_checked = abs(score.value - path[pull.fold]), pull.fold > 0
-            if not pull.fold:
-                self._noise = max(gap, float(np.finfo(np.float32).eps) * abs(score.value))
-            elif not gap <= DISTURBED * self._noise:
-                self.clash = "a run scored differently after another had taken a step"
-                return True
-        return False
+    @property
+    def idle(self) -> Mask:
+        return ~self.running & (self.owed > 0) & ~self.failed.values
+
+    def next_pull(self, arm: int, others: Iterable[int] = ()) -> Pull | None:
+        if not self.idle[arm]:
+            return None
+        return Pull(int(self.branch.values[arm]), self.points[arm], 0)
+
+    def next_step(self, arm: int, reason: str) -> Pull:
+        """Return the step that an arm's run is at."""
+        step = int(self.held.values[arm])
+        is_replay = step < self.played.values[arm] and reason not in (CHECK, RETRY)
+        reason = "replay" if is_replay else reason
+        return Pull(int(self.branch.values[arm]), self.points[arm], 0, None, reason, step)
+
+    def send(self, arm: int, *, to_end: bool) -> None:
+        """Have an arm run on to its next look, or to its end."""
+        place = self.looks.searchsorted(self.played.values[arm], "right")
+        self._until.values[arm] = (
+            self.length if to_end else self.looks[min(place, len(self.looks) - 1)]
+        )
+
+    def release(self, arms: Any) -> None:
+        """Give up some arms' runs, which their workers will then close."""
+        self.held.values[arms] = 0
 
     def close(self, pull: Pull, outcome: Outcome, elapsed: float) -> list[tuple[int, float]]:
-        [arm], step = self.withdraw(pull), pull.fold
-        path, score = self.paths[arm], next(iter(outcome.scores), None)
-        self.held.values[arm] = 0
-        if score is None and not outcome.seconds:
-            self._losses[arm, step] += 1
-            if self._losses[arm, step] < 2:
+        [arm], step = self.withdraw(pull), pull.step or 0
+        self.release(arm)
+        if not outcome.scores:
+            # A step that was cut short is, at a guess, half done.
+            self.cost.values[arm], self.dropped.values[arm] = 2 * outcome.seconds, True
+            return []
+        [score], path = outcome.scores, self.paths[arm]
+        if score.status is Status.LOST:
+            self._losses[pull] += 1
+            if self._losses[pull] == 1:
                 return []
             score = Score(math.nan, error=LOST_TWICE)
-        elif score is None or score.rounds is None:
-            self.n_fits += 1
-            self.spent_fits[pull.branch] += 1
-            self.spent_seconds[pull.branch] += outcome.seconds
-            self.cost.values[arm] = outcome.seconds * (1 if score else 2)
-        if score is None:
-            self.dropped.values[arm] = True
-            return []
+        elif score.status is not Status.ENDED:
+            self.cost.values[arm] = outcome.seconds
+            # A run that could not even start among the others has cost no step.
+            if step or not self.interference.doubts(score):
+                self._charge(pull.branch, outcome)
         # A damaged journal may have left a gap.
         if step > len(path) or arm in self.finished:
             return []
-        if score.rounds is None:
-            if outcome.scores and self._is_tainted(arm, pull, outcome):
-                return []
-            if pull.reason in (CHECK, RETRY):
-                pull = replace(pull, reason="replay")
-            elapsed = max(elapsed, self.history[-1]["elapsed"] if self.history else 0.0)
-            self._note(arm, pull, score, elapsed)
-            path[step : step + 1] = [score.value] if score.error is None else []
-        else:
+        if score.status is Status.ENDED:
             del path[step:]
-        self.played.values[arm] = self.claimed.values[arm] = len(path)
-        if score.error is not None:
-            self.failed.values[arm] = True
-            self.belief.retire(arm)
-            return []
-        self.belief.observe(arm, step, path[-1])
-        if score.rounds is None and step + 1 < self.n_folds:
-            self.held.values[arm] = step + 1
-        else:
             self._finish(arm)
+        elif not self.interference.voids(arm, pull, score, path):
+            self._enter(arm, pull, score, elapsed)
         return []
 
+    def blame(self, arm: int) -> None:
+        """Enter the failure of a suspect that cannot be tried alone."""
+        self._enter(arm, *self.interference.suspects.pop(arm), 0.0)
+
+    def _enter(self, arm: int, pull: Pull, score: Score, elapsed: float) -> None:
+        step, path = pull.step or 0, self.paths[arm]
+        shown = replace(pull, reason="replay") if pull.reason in (CHECK, RETRY) else pull
+        self._note(arm, shown, score, elapsed)
+        path[step : step + 1] = [] if score.error else [score.value]
+        self.played.values[arm] = self.claimed.values[arm] = len(path)
+        if score.error is None:
+            self.belief.mean[arm], self.held.values[arm] = path[-1], step + 1
+            self.dropped.values[arm] = False
+            if step + 1 == self.length:
+                self._finish(arm)
+
     def _finish(self, arm: int) -> None:
+        path = self.paths[arm]
+        self.release(arm)
         self.finished.append(arm)
-        best = self.finished[int(self.belief.mean[self.finished].argmax())]
-        if arm == best and len(path := self.paths[arm]) > 2:
+        self.belief.mean[arm] = path[-1]
+        self.played.values[arm] = self.claimed.values[arm] = len(path)
+        if path[-1] == self.belief.mean[self.finished].max() and len(path) > 2:
             # A second difference leaves out the trend.
             self.belief.noise = float(np.median(abs(np.diff(path[len(path) // 2 - 1 :], 2))) / 2)
-
-
-def _origin(score: Score) -> str:
-    """Return where an exception was raised, which its repeats have in common."""
-    return str(score.error).rpartition("  File ")[2].partition("\n")[0]
-
-
-class StepBudget(Budget):
-    """A budget whose `fits` are steps."""
-
-    ledger: StepLedger
-
-    @property
-    def runs_ahead(self) -> bool:
-        return False
-
-    @property
-    def step_seconds(self) -> float:
-        """What a typical step takes."""
-        return self.ledger.spent_seconds.sum() / max(self.ledger.n_fits, 1) + OVERHEAD_SECONDS
-
-    def time_limit(self, arm: int | None) -> float:
-        """Return the seconds after which a step is ended. That loses its worker's other runs."""
-        ledger = self.ledger
-        limit = max(self.seconds_left, 0) + self.settings.restart_seconds / 2
-        if ledger.finished:
-            return limit
-        # Until there is a winner, a step is ended only if it is far slower than any so far.
-        return max(limit, 4 * ledger.cost.values.max(initial=0))

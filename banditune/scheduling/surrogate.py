@@ -1,15 +1,152 @@
-"""A small Gaussian process that says where in a region a better arm is likely."""
+"""The Gaussian process that models scores over parameters and, where there is one, a fidelity.
+
+A score is ``trend + shared + own + error + noise``. The trend is quadratic, and the shared part has
+a Matérn kernel with a length for each parameter. With a fidelity both vary along it too, so that a
+few long runs show which early leads last; the own part is then what no neighbour tells of a run.
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.optimize import minimize
 from scipy.special import ndtr
 
+from banditune.scheduling.features import UNIT_VARIANCE
 from banditune.scheduling.settings import Settings
-from banditune.support.arrays import Floats, Ints
+from banditune.support.arrays import TINY, Floats, Ints
+
+# Tuning starts near the last optimum, so a few steps of the optimiser are enough.
+TUNING = {"maxfun": 10, "ftol": 1e-3}
+
+
+class Sites(NamedTuple):
+    """Where scores are taken: features, and with a fidelity each one's arm and depth from 0 to 1."""
+
+    features: Floats
+    arms: Ints
+    depth: Floats
+
+
+def at_full_depth(features: Floats, arms: Ints | None = None) -> Sites:
+    """Return the sites of these arms' final scores; by default, of arms that are not begun."""
+    arms = np.full(len(features), -1) if arms is None else arms
+    return Sites(features, arms, np.ones(len(features)))
+
+
+class Surrogate:
+    """Models one standardised value.
+
+    Parameters
+    ----------
+    owners : ndarray of int
+        The parameter that each feature belongs to, counted from 0.
+    trend : float
+        The weight of the quadratic trend.
+    """
+
+    def __init__(self, owners: Ints, settings: Settings, trend: float, has_fidelity: bool) -> None:
+        self._settings, self._trend_weight, self._has_fidelity = settings, trend, has_fidelity
+        owners = np.unique(owners, return_inverse=True)[1]
+        n = owners.max(initial=-1) + 1
+        # Depth counts as one more feature, which is constant where there is no fidelity.
+        self._owners = np.append(owners, n)
+        lengths = [(settings.x_len if has_fidelity else settings.length) * math.sqrt(max(n, 1))] * n
+        # The logarithms of the lengths, and of the sizes of the shared part, the own and the noise.
+        self._logs = self._prior = np.log([*lengths, 1.5, 1, settings.x_own, settings.noise])
+
+    def tune(self, seen: Sites, y: Floats, errors: Floats) -> None:
+        """Move the lengths and sizes towards their most probable values."""
+        inputs, width = _inputs(seen), self._settings.prior_width
+        by_feature = (inputs[:, None] - inputs).reshape(len(y) ** 2, -1) ** 2
+        gaps = by_feature @ (self._owners[:, None] == np.unique(self._owners))
+        shared_errors, fixed = self._split(errors)
+        fixed, own, identity = (
+            fixed + self._trend(seen, seen),
+            self._own(seen, seen),
+            np.eye(len(y)),
+        )
+        width = np.full(len(self._logs), width)
+        width[-3] *= self._settings.x_amp
+
+        def loss(logs: Floats) -> tuple[float, Floats]:
+            weights, sizes = np.exp(-2 * logs[: gaps.shape[1]]), np.exp(2 * logs[gaps.shape[1] :])
+            similar, slope = matern((gaps @ weights).reshape(identity.shape))
+            parts = [sizes[0] * similar, sizes[1] * own, sizes[2] * identity]
+            factor = inverse_factor(sum(parts, fixed + similar * shared_errors))
+            precision = factor.T @ factor
+            alpha = precision @ y
+            residual = precision - np.outer(alpha, alpha)
+            by_length = (residual * slope * (sizes[0] + shared_errors)).ravel() @ gaps * weights / 2
+            gradient = np.append(by_length, [(residual * part).sum() for part in parts])
+            z = (logs - self._prior) / width
+            return (y @ alpha + z @ z) / 2 - np.log(factor.diagonal()).sum(), gradient + z / width
+
+        bounds = self._prior[:, None] + [-2, 2]
+        self._logs = minimize(
+            loss, self._logs, jac=True, method="L-BFGS-B", bounds=bounds, options=TUNING
+        ).x
+
+    def fit(self, seen: Sites, y: Floats, errors: Floats) -> None:
+        """Take the scores `y` at the first sites, with the covariance of all the sites' errors.
+
+        Any further sites are pending. They count as known to score what is expected of them.
+        """
+        shared_errors, fixed = self._split(errors)
+        similar = self._similarity(seen, seen)
+        covariance = self._kernel(seen, seen, similar) + fixed + similar * shared_errors
+        self._factor = inverse_factor(covariance + np.exp(2 * self._logs[-1]) * np.eye(len(errors)))
+        self._seen, self._whitened = seen, self._factor[: len(y), : len(y)] @ y
+
+    def predict(self, sites: Sites) -> tuple[Floats, Floats]:
+        """Return the mean and the spread at each site."""
+        similar = self._similarity(sites, self._seen)
+        projected = self._kernel(sites, self._seen, similar) @ self._factor.T
+        shared, own, _ = np.exp(2 * self._logs[-3:])
+        prior = shared + own * self._own(sites, None) + self._trend(sites, None)
+        variance = np.maximum(prior - (projected**2).sum(axis=1), TINY)
+        return projected[:, : len(self._whitened)] @ self._whitened, np.sqrt(variance)
+
+    def _split(self, errors: Floats) -> tuple[Floats, Floats]:
+        """Split the errors' covariance into what similar arms share, and what each has alone."""
+        share = self._settings.shared_luck
+        return share * errors, np.diag((1 - share) * errors.diagonal())
+
+    def _similarity(self, one: Sites, other: Sites) -> Floats:
+        a, b = (_inputs(sites) * np.exp(-self._logs[self._owners]) for sites in (one, other))
+        return matern((a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * a @ b.T)[0]
+
+    def _kernel(self, one: Sites, other: Sites, similar: Floats) -> Floats:
+        shared, own, _ = np.exp(2 * self._logs[-3:])
+        return shared * similar + own * self._own(one, other) + self._trend(one, other)
+
+    def _own(self, one: Sites, other: Sites | None) -> Any:
+        """Each run has a level and a slope of its own. With no `other`, return the diagonal."""
+        if not self._has_fidelity:
+            return 0.0
+        if other is None:
+            return 1 / 2 + 2 * one.depth**2
+        return (one.arms[:, None] == other.arms) * (1 / 2 + 2 * np.outer(one.depth, other.depth))
+
+    def _trend(self, one: Sites, other: Sites | None) -> Any:
+        """Return the kernel of a random quadratic form about the centre, which tilts with depth."""
+
+        def products(a: Floats, b: Floats) -> Floats:
+            return (a * a).sum(axis=1) if other is None else a @ b.T
+
+        a, b = one.features - 1 / 2, (other or one).features - 1 / 2
+        dot = products(a, b) / (UNIT_VARIANCE * max(a.shape[1], 1))
+        if not self._has_fidelity:
+            return self._trend_weight * dot**2
+        s = self._settings
+        depths = products(one.depth[:, None], (other or one).depth[:, None])
+        additive = products(4 * a * a - 1 / 3, 4 * b * b - 1 / 3) * 2.25 + 4 * products(a, b)
+        return 1 + 4 * depths + (1 + depths) * (s.x_tr * dot**2 + s.x_lin**2 * additive)
+
+
+def _inputs(sites: Sites) -> Floats:
+    return np.column_stack([sites.features, sites.depth])
 
 
 def matern(squared: Floats) -> tuple[Floats, Floats]:
@@ -21,82 +158,12 @@ def matern(squared: Floats) -> tuple[Floats, Floats]:
 
 def inverse_factor(covariance: Floats) -> Floats:
     """Return the inverse of the lower Cholesky factor."""
-    return lapack.dtrtri(lapack.dpotrf(covariance, lower=1, clean=1)[0], lower=1)[0]
-
-
-class Surrogate:
-    """Has a length scale for each parameter; `owners` says which one each feature belongs to.
-
-    `trend` is the weight of a quadratic trend beneath the Matérn kernel.
-    """
-
-    def __init__(self, owners: Ints, settings: Settings, trend: float = 0) -> None:
-        self._owners, self._shared = np.unique(owners, return_inverse=True)[1], settings.shared_luck
-        self._trend_weight = trend
-        n = len(set(owners.tolist()))
-        length = settings.length_per_root_dimension * math.sqrt(max(n, 1))
-        self._logs = self._prior = np.log([*[length] * n, settings.nugget])
-        # The nugget is a variance, so its logarithm varies twice as widely.
-        self._widths = settings.prior_width * np.array([*[1] * n, 2])
-
-    def _errors(self, noise: Floats) -> tuple[Floats, Floats]:
-        """Split the covariance of the estimates' errors: a factor on the kernel, and a diagonal.
-
-        Two similar arms err alike about the folds that neither has played.
-        """
-        return 1 + self._shared * noise, (1 - self._shared) * noise.diagonal()
-
-    def _trend(self, A: Floats, B: Floats) -> Floats:
-        """Return the kernel of a random quadratic form about the region's centre."""
-        return self._trend_weight * ((A - 0.5) @ (B - 0.5).T * (12 / A.shape[1])) ** 2
-
-    def tune(self, X: Floats, y: Floats, noise: Floats) -> None:
-        """Move the length scales and the nugget towards their most probable values."""
-        by_feature = (X[:, None] - X[None]).reshape(-1, X.shape[1]) ** 2
-        gaps = by_feature @ (self._owners[:, None] == np.arange(len(self._logs) - 1))
-
-        boost, own = self._errors(noise)
-        trend = self._trend(X, X)
-
-        def loss(logs: Floats) -> tuple[float, Floats]:
-            weights, nugget = np.exp(-2 * logs[:-1]), math.exp(logs[-1])
-            kernel, slope = matern((gaps @ weights).reshape(len(X), len(X)))
-            factor = inverse_factor(kernel * boost + trend + np.diag(own + nugget))
-            precision = factor.T @ factor
-            alpha = precision @ y
-            residual = precision - np.outer(alpha, alpha)
-            gradient = np.append(
-                (residual * slope * boost).ravel() @ gaps * weights, residual.trace() * nugget
-            )
-            z = (logs - self._prior) / self._widths
-            value = (y @ alpha + z @ z) / 2 - np.log(factor.diagonal()).sum()
-            return value, gradient / 2 + z / self._widths
-
-        bounds = np.column_stack([self._prior - 3 * self._widths, self._prior + 3 * self._widths])
-        options = {"maxfun": 10, "ftol": 1e-3}
-        result = minimize(
-            loss, self._logs, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-        )
-        self._logs = result.x
-
-    def expected_improvement(self, X: Floats, y: Floats, noise: Floats, new: Floats) -> Floats:
-        """Return how far each row of `new` is expected to rise above the best of X."""
-        mean, spread = self.predict(X, y, noise, new)
-        return expected_excess(mean[len(X) :] - mean[: len(X)].max(), spread[len(X) :])
-
-    def predict(self, X: Floats, y: Floats, noise: Floats, new: Floats) -> tuple[Floats, Floats]:
-        """Return the mean and the spread at the rows of X, and then at those of `new`."""
-        n, points = len(X), np.vstack([X, new])
-        scaled = points * np.exp(-self._logs[self._owners])
-        norms = (scaled * scaled).sum(axis=1)
-        kernel = matern(norms[:, None] + norms[:n] - 2 * scaled @ scaled[:n].T)[0]
-        trend, (boost, own) = self._trend(points, X), self._errors(noise)
-        nugget = np.diag(own + math.exp(self._logs[-1]))
-        factor = inverse_factor(kernel[:n] * boost + trend[:n] + nugget)
-        projected = (kernel + trend) @ factor.T
-        prior = 1 + self._trend_weight * (12 * ((points - 0.5) ** 2).mean(axis=1)) ** 2
-        variance = np.maximum(prior - (projected**2).sum(axis=1), 1e-9)
-        return projected @ (factor @ y), np.sqrt(variance)
+    factor, failure = lapack.dpotrf(covariance, lower=1, clean=1)
+    if failure:
+        # Rounding has made an eigenvalue negative, so all are raised by twice as much.
+        lift = TINY * covariance.trace() - 2 * min(np.linalg.eigvalsh(covariance)[0], 0)
+        factor = np.linalg.cholesky(covariance + lift * np.eye(len(covariance)))
+    return lapack.dtrtri(factor, lower=1)[0]
 
 
 def expected_excess(mean: Any, spread: Any) -> Any:

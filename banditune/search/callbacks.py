@@ -8,7 +8,7 @@ from typing import Any
 
 from banditune.estimators.adapter import WEIGHTS
 from banditune.objectives.cv.folds import Folds
-from banditune.scheduling.loop import Loop
+from banditune.scheduling.session import Session
 
 try:
     from sklearn.callback import CallbackSupportMixin as CallbackSupport
@@ -44,7 +44,7 @@ class Tasks:
             self._root.call_on_fit_task_begin(**self._data)
 
     @contextmanager
-    def searching(self, loop: Loop, folds: Folds) -> Iterator[None]:
+    def searching(self, loop: Session, folds: Folds) -> Iterator[None]:
         """Report the search, and each fit that the loop enters meanwhile."""
         if self._root is None:
             yield

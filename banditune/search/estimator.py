@@ -18,7 +18,7 @@ from banditune.objectives.cv.scoring import SINGLE, is_multimetric, named_scorer
 from banditune.policies import Policy, as_policy
 from banditune.reports import Reporting
 from banditune.scheduling.ledger import Ledger
-from banditune.scheduling.loop import Loop
+from banditune.scheduling.session import Session
 from banditune.scheduling.settings import Settings
 from banditune.search.callbacks import CallbackSupport, Tasks, with_callbacks
 from banditune.search.delegation import Delegating
@@ -254,27 +254,26 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
         objective = self._prepare_keeping(objective)
         past = memory.recall(problem, bool(self.return_train_score))
         with (
-            open_session(objective, options, settings, began, past, picks=picks) as loop,
-            self._remembering(memory, problem, loop),
-            self._keeping(objective, loop),
+            open_session(objective, options, settings, began, past=past, picks=picks) as session,
+            self._remembering(memory, problem, session),
+            self._keeping(objective, session),
         ):
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
             tasks = Tasks(self, X, y, params, refit=bool(self.refit))
-            self.stop_reason_ = "interrupted"
-            loop.on_pull.append(ScorerCheck(problem))
+            session.on_pull.append(ScorerCheck(problem))
             try:
-                with tasks.searching(loop, problem.folds):
-                    self.stop_reason_ = loop.run()
+                with tasks.searching(session, problem.folds):
+                    session.run()
             finally:
-                loop.salvage()
-                table = self._publish(problem, loop.budget.ledger)
+                self.stop_reason_ = session.stop_reason
+                table = self._publish(problem, session.ledger)
             require_winner(table, self.stop_reason_)
             if callable(self.refit):
-                table = self._let_refit_choose(self.refit, problem, loop, table)
+                table = self._let_refit_choose(self.refit, problem, session, table)
         warn_of_failures(table)
-        warn_of_unfinished(loop.budget.ledger, self.stop_reason_)
-        warn_of_budget(table.untried(), self.stop_reason_, self.time_budget, loop.overrun)
+        warn_of_unfinished(session.ledger, self.stop_reason_)
+        warn_of_budget(table.untried(), self.stop_reason_, self.time_budget, session.overrun)
         if self.refit:
             self._refit(problem, tasks)
         tasks.end()
@@ -291,12 +290,12 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
         return Options(**given)
 
     @contextmanager
-    def _remembering(self, memory: Memory, problem: Problem, loop: Loop) -> Iterator[None]:
+    def _remembering(self, memory: Memory, problem: Problem, session: Session) -> Iterator[None]:
         """Keep a fit's pulls however it ends, and even if `warm_start` is only set afterwards."""
         try:
             yield
         finally:
-            memory.note(problem, self.cv, loop.entered[loop.n_carried :], self)
+            memory.note(problem, self.cv, session.entered[session.n_carried :], self)
             self._memory = memory
 
     def _publish(self, problem: Problem, ledger: Ledger) -> Results:
@@ -336,7 +335,7 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
         self.scorer_ = scorers if is_multimetric(self.scoring) else scorers[SINGLE]
 
     def _let_refit_choose(
-        self, choose: Callable[..., Any], problem: Problem, loop: Loop, table: Results
+        self, choose: Callable[..., Any], problem: Problem, session: Session, table: Results
     ) -> Results:
         """Finish the arm that the user's function picks, asking again if it then fails."""
         while True:
@@ -353,8 +352,8 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
                 warn(f"refit picked row {row}, an arm that {why}, so the best-ranked arm wins.")
                 return table
             if not table.finished[row]:
-                loop.finish(table.arms[row])
-                table = self._publish(problem, loop.budget.ledger)
+                session.finish(table.arms[row])
+                table = self._publish(problem, session.ledger)
             if table.finished[row]:
                 self._crown(problem, row)
                 return table

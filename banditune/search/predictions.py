@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from banditune.objectives.cv.evaluation import CrossValidation
 from banditune.objectives.cv.keeping import CLASSES, GAPS, KeepingValidation, Kept, kept_by
 from banditune.scheduling.ledger import Ledger
-from banditune.scheduling.loop import Loop
 from banditune.scheduling.pulls import Pull, Score
+from banditune.scheduling.session import Session
 from banditune.search.honesty import corrected_score
 from banditune.support.arrays import Ints
 
@@ -59,7 +59,7 @@ class KeepsPredictions:
         return KeepingValidation(**{f.name: getattr(objective, f.name) for f in fields(objective)})
 
     @contextmanager
-    def _keeping(self, objective: CrossValidation, loop: Loop) -> Iterator[None]:
+    def _keeping(self, objective: CrossValidation, loop: Session) -> Iterator[None]:
         """Surround the search, from before its first pull until its winner is known."""
         if not self.keep_predictions:
             yield

@@ -37,9 +37,9 @@ class ProgressBar:
         self._every_pull, self._sign = every_pull, sign
         ledger = self._ledger
         arms = budget.most_arms
-        raced = FITS_PER_ARM * arms + 2 * ledger.n_folds
+        raced = FITS_PER_ARM * arms + 2 * ledger.length
         self._expected_fits = min(
-            budget.fits, arms * ledger.n_folds, float("inf") if exhaustive else raced
+            budget.fits, arms * ledger.length, float("inf") if exhaustive else raced
         )
         # With disable=None, tqdm draws only in a terminal or a notebook.
         self._bar = tqdm(

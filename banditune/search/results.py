@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
+from banditune.objectives.cv.scoring import SINGLE
 from banditune.reports.naming import arm_name
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.pulls import Score
@@ -19,18 +20,20 @@ from banditune.support.arrays import Floats
 class Results:
     """The ledger's arms that have a row, with their scores by fold."""
 
-    def __init__(self, ledger: Ledger, branches: Sequence[Branch], error_score: float) -> None:
+    def __init__(
+        self, ledger: Ledger, branches: Sequence[Branch], error_score: float = np.nan
+    ) -> None:
         self._ledger, self._branches, self._error_score = ledger, branches, error_score
         self.arms = np.array(ledger.by_row, np.intp)
         self._scores = [ledger.scores[arm] for arm in self.arms]
         self._played = ledger.played.values[self.arms]
         self.failed = ledger.failed.values[self.arms]
-        self.finished = self._played == ledger.n_folds
+        self.finished = np.isin(self.arms, ledger.finished)
         self.points = [(branches[ledger.branch.values[a]], ledger.points[a]) for a in self.arms]
         self._families = np.array([arm_name(b, b.params(p)) for b, p in self.points], object)
 
     def cv_results(
-        self, metrics: list[str], steering: str, *, train_scores: bool, rounds: bool
+        self, metrics: list[str], steering: str, *, train_scores: bool = False, rounds: bool = False
     ) -> dict[str, Any]:
         """Return scikit-learn's columns, with each arm's family and its number of folds."""
         results: dict[str, Any] = {}
@@ -46,6 +49,32 @@ class Results:
             chosen = self._by_fold(lambda score: score.rounds or np.nan)
             results["mean_rounds"] = _mean_and_std(chosen)[0]
         return results | {"n_folds": self._played}
+
+    def by_step(self) -> dict[str, Any]:
+        """Return the columns of training loops, with a split for each step.
+
+        An arm's score is its latest. Only a finished arm reaches the last column, and one that
+        ended by itself stays level.
+        """
+        is_paused = ~(self.finished | self.failed)
+        width = int(np.max(np.where(is_paused, self._played + 1, self._played), initial=1))
+        table, latest = (
+            np.full((len(self.arms), width), np.nan),
+            self._ledger.belief.mean[self.arms],
+        )
+        for row, (scores, played) in enumerate(zip(self._scores, self._played, strict=True)):
+            table[row, :played] = [scores[step].value for step in range(played)]
+        table = np.where(self.finished[:, None] & np.isnan(table), latest[:, None], table)
+        latest = np.where(np.isfinite(latest), latest, np.nan)
+        seconds = [np.mean([s.fit_time for s in own.values()] or 0) for own in self._scores]
+        return {f"split{step}_test_{SINGLE}": column for step, column in enumerate(table.T)} | {
+            "estimator": self._families,
+            "params": [branch.params(point) for branch, point in self.points],
+            "n_folds": np.where(self.finished, width, np.minimum(self._played, width - 1)),
+            "mean_fit_time": np.array(seconds),
+            f"mean_test_{SINGLE}": latest,
+            f"rank_test_{SINGLE}": self._rank(latest),
+        }
 
     def allocation(self, mean: Floats, rank: Floats) -> dict[str, dict[str, Any]]:
         """Return each family's arms, fits, seconds, and the mean score of its best-ranked arm."""

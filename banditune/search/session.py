@@ -1,4 +1,4 @@
-"""Wires an objective to the scheduler, the workers, the journal and the progress bar."""
+"""Opens a session: wires an objective to a planner, workers, a journal and a progress bar."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -13,17 +13,22 @@ import numpy as np
 
 from banditune.journal import Resumed, resume, still_valid
 from banditune.objectives.protocol import Objective
+from banditune.scheduling.affinity import Affinity
 from banditune.scheduling.budget import Budget
+from banditune.scheduling.forecast import CurveForecast
+from banditune.scheduling.goals import BestArm, Goal
 from banditune.scheduling.ledger import Ledger
-from banditune.scheduling.loop import Loop
+from banditune.scheduling.pausing import Runs
 from banditune.scheduling.planner import Planner
-from banditune.scheduling.pulls import Record, Start
+from banditune.scheduling.pulls import Record
+from banditune.scheduling.session import Session
 from banditune.scheduling.settings import Settings
+from banditune.scheduling.steps import StepLedger
 from banditune.search.options import Options
 from banditune.search.starts import constrain, find_starts
-from banditune.space.families import Branch
 from banditune.space.region import Region
-from banditune.workers import Workers, open_workers
+from banditune.workers import Workers, open_workers, overlaps_in_process
+from banditune.workers.backends import BackendWorkers, InlineWorkers
 
 
 @dataclass(frozen=True)
@@ -53,87 +58,84 @@ def open_session(
     options: Options,
     settings: Settings,
     began: float,
-    past: Past | None = None,
     *,
-    picks: bool,
-    planning: Callable[..., Planner] = Planner,
-) -> Iterator[Loop]:
-    """Yield a loop that is ready to run, and release the workers and the journal afterwards.
+    goal: Callable[[Budget], Goal] = BestArm,
+    past: Past | None = None,
+    picks: bool = False,
+    max_paused: int = 0,
+    sign: int = 1,
+) -> Iterator[Session]:
+    """Yield a session that is ready to run, and release its workers and journal afterwards.
 
-    `began` is when the clock started. If the user `picks` the winner, that may be an unfinished
-    arm, whose folds must fit in the cap too. `planning` takes what `Planner` takes.
+    Parameters
+    ----------
+    began : float
+        When the clock started.
+    picks : bool
+        Whether the user picks the winner. That may be an unfinished arm, whose folds must fit in
+        the cap too.
+    max_paused : int
+        The most training loops that are kept alive while they wait.
+    sign : int
+        The progress bar shows scores times this.
     """
-    regions, starts = read_space(objective, options)
-    ledger, past = Ledger(regions, objective.order), past or Past()
-    if options.max_fits is not None and options.max_fits < ledger.n_folds:
-        raise ValueError(
-            f"max_fits={options.max_fits} is too small: scoring even one arm on every fold takes "
-            f"{ledger.n_folds} fits. Raise max_fits, or use fewer splits."
-        )
-    strict = options.error_score == "raise"
+    regions, past = _regions(objective, options), past or Past()
+    starts = find_starts(objective.branches, regions, options.start_from)
+    ledger, strict = _ledger(objective, regions, options, settings), options.error_score == "raise"
     carried = still_valid(past.records, options.fit_timeout or math.inf, retry=strict)
-    carried = allowed(carried, regions)
+    carried = _allowed(carried, regions)
     with ExitStack() as stack:
-        seed, journal = open_journal(stack, objective, options, (picks, starts), carried)
+        seed, journal = options.draw_seed(), None
+        if options.journal is not None:
+            opening = _resume(objective, options, seed, (picks, starts), regions, carried)
+            seed = (journal := stack.enter_context(opening)).seed
         began -= max(past.elapsed, journal.elapsed if journal else 0.0)
-        workers = stack.enter_context(closing(hire(objective, options)))
-        caps = caps_of(options)
-        caps["reserve"] = (ledger.n_folds - 1) * picks
-        caps["arms"] = max(caps["arms"] - past.other_arms, 1)
-        budget = Budget(ledger, lambda: monotonic() - began, workers.size, settings, **caps)
-        planner = planning(budget, options.policy, seed, starts)
+        workers = stack.enter_context(closing(_hire(objective, options)))
+        budget = Budget(
+            ledger,
+            lambda: monotonic() - began,
+            workers.size,
+            settings,
+            arms=max((options.n_iter or math.inf) - past.other_arms, 1),
+            fits=options.max_fits or math.inf,
+            seconds=options.time_budget or math.inf,
+            patience=options.patience or math.inf,
+            reserve=ledger.length - 1 if picks else 0,
+            repeatable=options.random_state is not None or options.journal is not None,
+        )
+        runs = None
+        if isinstance(ledger, StepLedger):
+            apart = 1 if overlaps_in_process(options.n_jobs) else workers.size
+            runs = Runs(budget, forecast := CurveForecast(ledger, settings), max_paused, apart)
+            workers = stack.enter_context(closing(_keeping_runs(workers, ledger, runs)))
+            goal = partial(BestArm, forecast=forecast)
+        planner = Planner(budget, goal(budget), options.policy, seed, starts, runs)
         plan = journal.plan if journal else ""
-        loop = Loop(planner, workers, fit_timeout=options.fit_timeout, strict=strict, plan=plan)
-        loop.take_up(carried)
-        loop.n_carried = len(carried)
-        # Fits outside the space count, but must leave room to finish one arm inside it.
-        room = budget.fits_left - (0 if ledger.finished else ledger.n_folds)
-        ledger.n_fits += int(max(min(past.other_fits, room), 0))
-        if past.is_new_space:
-            planner.renew()
+        session = Session(
+            planner, workers, fit_timeout=options.fit_timeout, strict=strict, plan=plan
+        )
+        _carry_over(session, carried, past)
         if journal is not None:
-            _merge(loop, journal, carried)
-        listen(loop, options.callback)
-        show_progress(stack, loop, objective.branches, options.verbose)
-        yield loop
+            _merge(session, journal, carried)
+        if callback := options.callback:
+            # Only True stops: a callback may pass on, say, the count that `write` returned.
+            session.on_pull.append(lambda row: _is_true(callback(dict(row))))
+        if options.verbose:
+            from banditune.search.progress import ProgressBar
 
-
-def caps_of(options: Options) -> dict[str, Any]:
-    """Return the fields of a `Budget` that the options set."""
-    return {
-        "arms": options.n_iter or math.inf,
-        "fits": options.max_fits or math.inf,
-        "seconds": options.time_budget or math.inf,
-        "patience": options.patience or math.inf,
-        "repeatable": options.random_state is not None or options.journal is not None,
-    }
-
-
-def show_progress(
-    stack: ExitStack, loop: Loop, branches: Sequence[Branch], verbose: int, sign: int = 1
-) -> None:
-    """Show the progress of a `verbose` search, until the stack is closed."""
-    if verbose:
-        from banditune.search.progress import ProgressBar
-
-        planner: Any = loop.planner
-        progress = stack.enter_context(ProgressBar(planner, branches, verbose > 1, sign))
-        loop.on_pull.append(progress.on_pull)
-        loop.on_wait.append(progress.refresh)
-
-
-def read_space(objective: Objective, options: Options) -> tuple[Sequence[Region], list[Start]]:
-    """Return the objective's regions under the user's constraint, and the arms to try first."""
-    regions = _regions(objective, options)
-    return regions, find_starts(objective.branches, regions, options.start_from)
+            bar = ProgressBar(planner, objective.branches, options.verbose > 1, sign)
+            session.on_pull.append(stack.enter_context(bar).on_pull)
+            session.on_wait.append(bar.refresh)
+        yield session
 
 
 def _regions(objective: Objective, options: Options) -> Sequence[Region]:
+    """Return the objective's regions under the user's constraint."""
     regions = objective.regions()
     if (constraint := options.constraint) is not None:
         pairs = zip(objective.branches, regions, strict=True)
         regions = [constrain(branch, region, constraint) for branch, region in pairs]
-        if not sum(not region.is_empty for region in regions):
+        if all(region.is_empty for region in regions):
             raise ValueError(
                 "No arm was found that passes the constraint. Loosen it, or narrow the space to "
                 "where it holds."
@@ -141,7 +143,22 @@ def _regions(objective: Objective, options: Options) -> Sequence[Region]:
     return regions
 
 
-def allowed(records: list[Record], regions: Sequence[Region]) -> list[Record]:
+def _ledger(
+    objective: Objective, regions: Sequence[Region], options: Options, settings: Settings
+) -> Ledger:
+    if objective.n_steps:
+        # A policy that wants every arm finished has no use for pauses.
+        first_look = 1 if getattr(options.policy, "exhaustive", False) else settings.first_look
+        return StepLedger(regions, objective.n_steps, first_look)
+    if (options.max_fits or math.inf) < (n_folds := len(objective.order)):
+        raise ValueError(
+            f"max_fits={options.max_fits} is too small: scoring even one arm on every fold takes "
+            f"{n_folds} fits. Raise max_fits, or use fewer splits."
+        )
+    return Ledger(regions, objective.order)
+
+
+def _allowed(records: list[Record], regions: Sequence[Region]) -> list[Record]:
     """Leave out the scores of arms that the constraint now rules out."""
 
     def parts(record: Record) -> list[Record]:
@@ -153,58 +170,70 @@ def allowed(records: list[Record], regions: Sequence[Region]) -> list[Record]:
     return [part for record in records for part in parts(record)]
 
 
-def hire(objective: Any, options: Options) -> Workers:
-    """Open the workers that the options ask for."""
+def _hire(job: Any, options: Options) -> Workers:
     limited, must_kill = options.time_budget is not None, options.fit_timeout is not None
-    workers = open_workers(objective, options.n_jobs, killable=limited, must_kill=must_kill)
+    workers = open_workers(job, options.n_jobs, killable=limited, must_kill=must_kill)
     workers.size = options.most_sent(workers.size)
     return workers
 
 
-def open_journal(
-    stack: ExitStack, objective: Objective, options: Options, rules: Any, carried: list[Record]
-) -> tuple[int, Resumed | None]:
-    """Return the search's seed, and its journal if it has one.
+def _keeping_runs(workers: Workers, ledger: StepLedger, runs: Runs) -> Workers:
+    if isinstance(workers, BackendWorkers):
+        raise ValueError(
+            "A generator must stay on one worker, which this joblib back end cannot promise. "
+            "Use 'loky', 'threading' or 'dask'."
+        )
+    return Affinity(workers, ledger, runs, eager=not isinstance(workers, InlineWorkers))
 
-    `rules` is what decisions depend on, apart from the options.
-    """
-    seed = options.draw_seed()
-    if options.journal is None:
-        return seed, None
+
+def _resume(
+    objective: Objective,
+    options: Options,
+    seed: int,
+    rules: Any,
+    regions: Sequence[Region],
+    carried: list[Record],
+) -> Any:
+    """Open the journal. `rules` is what decisions depend on, apart from the options."""
     caps = options.n_iter, options.max_fits, options.time_budget, options.patience
-    opening = resume(
-        options.journal,
+    return resume(
+        options.journal or "",
         objective,
-        partial(hire, options=options),
+        partial(_hire, options=options),
         seed=seed,
         seed_is_chosen=isinstance(options.random_state, Integral),
         rules=(caps, options.policy, options.constraint, rules, len(carried)),
         strict=options.error_score == "raise",
         fit_timeout=options.fit_timeout,
         time_budget=options.time_budget,
-        allowed=partial(allowed, regions=_regions(objective, options)),
+        allowed=partial(_allowed, regions=regions),
         known=carried,
     )
-    journal = stack.enter_context(opening)
-    return journal.seed, journal
 
 
-def _merge(loop: Loop, journal: Resumed, carried: list[Record]) -> None:
-    """Give the loop what only the journal has, and the journal what only a warm start brought."""
+def _carry_over(session: Session, carried: list[Record], past: Past) -> None:
+    ledger = session.ledger
+    session.take_up(carried)
+    session.n_carried = len(carried)
+    # Fits outside the space count, but must leave room to finish one arm inside it.
+    room = session.budget.fits_left - (0 if ledger.finished else ledger.length)
+    ledger.count_outside(int(max(min(past.other_fits, room), 0)))
+    if past.is_new_space:
+        session.planner.renew()
+
+
+def _merge(session: Session, journal: Resumed, carried: list[Record]) -> None:
+    """Give the session what only the journal has, and the journal what only a warm start brought."""
     saved, known = ({r.pull.fit for r in records} for records in (journal.records, carried))
     for record in carried:
         if record.pull.fit not in saved:
             journal.save(record)
     records = [record for record in journal.records if record.pull.fit not in known]
-    loop.resume(allowed(records, loop.budget.ledger.regions))
-    loop.on_record.append(journal.save)
-
-
-def listen(loop: Loop, callback: Callable[[dict[str, Any]], Any] | None) -> None:
-    """Have the user's callback told of each new row of the history."""
-    if callback is not None:
-        # Only True stops: a callback may pass on, say, the count that `write` returned.
-        loop.on_pull.append(lambda row: _is_true(callback(dict(row))))
+    session.resume(_allowed(records, session.ledger.regions))
+    if isinstance(session.ledger, StepLedger):
+        # The scores outlive their process, but the runs do not.
+        session.ledger.release(slice(None))
+    session.on_record.append(journal.save)
 
 
 def _is_true(value: Any) -> bool:

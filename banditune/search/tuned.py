@@ -7,9 +7,6 @@ import numpy as np
 from banditune.objectives.cv.scoring import SINGLE
 from banditune.reports import Reports
 from banditune.reports.source import Source
-from banditune.scheduling.steps import StepLedger
-from banditune.search.results import Results
-from banditune.space.families import Branch
 
 
 class TuneResult(Reports):
@@ -51,32 +48,3 @@ class TuneResult(Reports):
 def users_row(row: dict[str, Any], params: dict[str, Any], sign: int) -> dict[str, Any]:
     """Return a row of the ledger's history with its arm's parameters, and the score's own sign."""
     return row | {"score": sign * row["score"], "params": params}
-
-
-class StepTable(Results):
-    """The arms of a search over steps. An arm's score is its latest, and each step is a column."""
-
-    def __init__(self, ledger: StepLedger, branches: list[Branch]) -> None:
-        super().__init__(ledger, branches, np.nan)
-        self._paths = [ledger.paths[arm] for arm in self.arms]
-        self.finished = np.isin(self.arms, ledger.finished)
-        # Only a finished arm reaches the last column. One that ended by itself stays level.
-        self.width = int(np.max(self._played + ~(self.finished | self.failed), initial=1))
-
-    def cv_results(self, *args: Any, **options: Any) -> dict[str, Any]:
-        table = np.full((len(self.arms), self.width), np.nan)
-        for row, path in enumerate(self._paths):
-            table[row, : len(path)] = path
-            table[row, len(path) :] = path[-1] if self.finished[row] else np.nan
-        latest = np.where(self.failed, np.nan, self._ledger.belief.mean[self.arms])
-        seconds = [np.mean([score.fit_time for score in own.values()]) for own in self._scores]
-        return {f"split{step}_test_{SINGLE}": column for step, column in enumerate(table.T)} | {
-            "estimator": self._families,
-            "params": [branch.params(point) for branch, point in self.points],
-            "n_folds": np.where(
-                self.finished, self.width, np.minimum(self._played, self.width - 1)
-            ),
-            "mean_fit_time": np.array(seconds),
-            f"mean_test_{SINGLE}": latest,
-            f"rank_test_{SINGLE}": self._rank(latest),
-        }

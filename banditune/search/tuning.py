@@ -1,8 +1,7 @@
 """`tune`: the search, for any function."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from inspect import isgeneratorfunction, signature
 from os import PathLike
@@ -16,30 +15,18 @@ from banditune.objectives.cv.scoring import SINGLE
 from banditune.objectives.functions import Function, Generator
 from banditune.policies import Policy, as_policy
 from banditune.reports.source import Source
-from banditune.scheduling.homes import Homes
-from banditune.scheduling.loop import Loop
-from banditune.scheduling.pacing import Pacer
+from banditune.scheduling.session import Session
 from banditune.scheduling.settings import Settings
-from banditune.scheduling.steps import StepBudget, StepLedger
+from banditune.scheduling.steps import StepLedger
 from banditune.search.notices import require_winner, warn_of_budget, warn_of_failures
 from banditune.search.options import Options
 from banditune.search.results import Results
-from banditune.search.session import (
-    allowed,
-    caps_of,
-    hire,
-    listen,
-    open_journal,
-    open_session,
-    read_space,
-    show_progress,
-)
-from banditune.search.tuned import StepTable, TuneResult, users_row
+from banditune.search.session import open_session
+from banditune.search.tuned import TuneResult, users_row
 from banditune.space.families import read_bare_space
 from banditune.support.messages import suggest
 from banditune.support.warning import warn
 from banditune.workers import overlaps_in_process
-from banditune.workers.backends import BackendWorkers, InlineWorkers
 
 SIGNS = {"maximize": 1, "minimize": -1}
 
@@ -144,25 +131,29 @@ callback, verbose
         constraint=constraint,
         patience=patience,
     )
-    branches, strict = read_bare_space("objective", space), error_score == "raise"
-    job = Function(objective, branches, SIGNS[direction], strict, n_repeats and int(n_repeats))
-    # The user's callback and the progress bar must see scores with their own sign.
-    quiet = replace(options, callback=None, verbose=0)
-    if n_steps is None:
-        session = open_session(job, quiet, Settings(), began, picks=False)
-    else:
-        job = Generator(objective, branches, job.sign, strict, n_steps=int(n_steps))
-        session = _open_runs(job, quiet, began, max_paused)
-    with session as loop, ExitStack() as stack:
-        listen(loop, callback and _translating(callback, loop, job))
-        show_progress(stack, loop, branches, verbose, job.sign)
+    branches, sign = read_bare_space("objective", space), SIGNS[direction]
+    job = Function(objective, branches, sign, error_score == "raise", n_repeats and int(n_repeats))
+    if n_steps:
+        # Under a journal, a run must draw the same numbers when the search is resumed.
+        seed = options.draw_seed() if journal is None or random_state is not None else 0
+        swaps = not overlaps_in_process(n_jobs)
+        job = Generator(objective, branches, sign, job.strict, None, int(n_steps), seed, swaps)
+
+    def tell(row: dict[str, Any]) -> Any:
+        arm = session.ledger.by_row[row["arm"]]
+        params = branches[session.ledger.branch.values[arm]].params(session.ledger.points[arm])
+        return callback and callback(users_row(row, params, sign))
+
+    options = replace(options, callback=callback and tell)
+    with open_session(job, options, Settings(), began, max_paused=max_paused, sign=sign) as session:
         try:
-            reason = loop.run().replace("max_fits", "max_steps")
+            session.run()
         except KeyboardInterrupt as interrupt:
-            loop.salvage()
-            interrupt.result = _result(job, loop, "interrupted", time_budget)  # type: ignore[attr-defined]
+            vars(interrupt)["result"] = _result(job, session, Results(session.ledger, branches))
             raise
-    return _result(job, loop, reason, time_budget)
+    results = Results(session.ledger, branches)
+    _report(job, session, results, time_budget)
+    return _result(job, session, results)
 
 
 def _check_counts(n_steps: Any, n_repeats: Any, max_steps: Any, max_paused: Any) -> None:
@@ -201,85 +192,41 @@ def _check_objective(objective: Any, n_steps: int | None, n_repeats: int | None)
         pass
 
 
-@contextmanager
-def _open_runs(job: Generator, options: Options, began: float, max_paused: int) -> Iterator[Loop]:
-    """Like `open_session`, for generators. All that are alive are closed afterwards."""
-    regions, starts = read_space(job, options)
-    ledger = StepLedger(regions, job.n_steps)
-    # Under a journal, a run must draw the same numbers when the search is resumed.
-    if options.journal is None or options.random_state is not None:
-        job.seed = options.draw_seed()
-    job.swaps = not overlaps_in_process(options.n_jobs)
-    with ExitStack() as stack:
-        seed, journal = open_journal(stack, job, options, None, [])
-        began -= journal.elapsed if journal else 0.0
-        hired = hire(job, options)
-        workers = Homes(hired, ledger, eager=not isinstance(hired, InlineWorkers))
-        stack.enter_context(closing(workers))
-        if isinstance(hired, BackendWorkers):
-            raise ValueError(
-                "A generator must stay on one worker, which this joblib back end cannot promise. "
-                "Use 'loky', 'threading' or 'dask'."
-            )
-        caps = caps_of(options)
-        budget = StepBudget(ledger, lambda: monotonic() - began, hired.size, Settings(), **caps)
-        processes = hired.size if job.swaps else 1
-        pacer = Pacer(budget, options.policy, seed, starts, workers.size, max_paused, processes)
-        loop = Loop(pacer, workers, fit_timeout=options.fit_timeout, strict=job.strict)
-        if journal is not None:
-            loop.take_up(allowed(journal.records, regions))
-            # The scores outlive their process, but the runs do not.
-            ledger.held.values[:] = 0
-            loop.on_record.append(journal.save)
-        yield loop
+def _report(job: Function, session: Session, results: Results, time_budget: float | None) -> None:
+    """Raise if there is no winner, and warn of whatever else went amiss."""
+    reason = session.stop_reason.replace("max_fits", "max_steps")
+    raised = (error for _, error in results.errors() if error.startswith("Traceback"))
+    if job.strict and (error := next(raised, None)):
+        # The budget ended before the arm could be tried alone, where it would have raised.
+        raise RuntimeError(f"The objective raised:\n{error}")
+    require_winner(results, reason)
+    warn_of_failures(results)
+    warn_of_budget([], reason, time_budget, session.overrun)
+    if isinstance(ledger := session.ledger, StepLedger) and (cause := ledger.interference.cause):
+        warn(
+            f"Each process trained one run at a time, since {cause}. The scores are right, but "
+            "pausing runs would save steps. To allow it, have each run create all that it uses "
+            "inside the objective."
+        )
 
 
-def _translating(callback: Callable[..., Any], loop: Loop, job: Function) -> Callable[..., Any]:
-    ledger = loop.budget.ledger
-
-    def tell(row: dict[str, Any]) -> Any:
-        arm = ledger.by_row[row["arm"]]
-        params = job.branches[ledger.branch.values[arm]].params(ledger.points[arm])
-        return callback(users_row(row, params, job.sign))
-
-    return tell
-
-
-def _result(job: Function, loop: Loop, reason: str, time_budget: float | None) -> TuneResult:
-    ledger = loop.budget.ledger
-    if is_stepped := isinstance(ledger, StepLedger):
-        table: Any = StepTable(ledger, job.branches)
-    else:
-        table = Results(ledger, job.branches, np.nan)
-    if reason != "interrupted":
-        raised = (error for _, error in table.errors() if error.startswith("Traceback"))
-        if job.strict and (error := next(raised, None)):
-            # The budget ended before the arm could be tried alone, where it would have raised.
-            raise RuntimeError(f"The objective raised:\n{error}")
-        require_winner(table, reason)
-        warn_of_failures(table)
-        warn_of_budget([], reason, time_budget, loop.overrun)
-        if clash := getattr(ledger, "clash", None):
-            warn(
-                f"Each process trained one run at a time, since {clash}. The scores are right, but "
-                "pausing runs would save steps. To allow it, have each run create all that it uses "
-                "inside the objective."
-            )
-    columns = table.cv_results([SINGLE], SINGLE, train_scores=False, rounds=False)
+def _result(job: Function, session: Session, results: Results) -> TuneResult:
+    ledger, are_steps = session.ledger, session.ledger.is_sequential
+    columns = results.by_step() if are_steps else results.cv_results([SINGLE], SINGLE)
     means, ranks = columns[f"mean_test_{SINGLE}"], columns[f"rank_test_{SINGLE}"]
     source = Source(
         columns,
-        table.points,
+        results.points,
         ledger.history,
-        table.allocation(means, ranks),
-        reason,
-        n_folds=table.width if is_stepped else ledger.n_folds,
+        results.allocation(means, ranks),
+        session.stop_reason.replace("max_fits", "max_steps"),
+        n_folds=sum(name.startswith("split") for name in columns),
         n_fits=ledger.n_fits,
-        winner=int(ranks.argmin()) if table.finished.any() else None,
+        winner=int(ranks.argmin()) if ledger.finished else None,
         minimize=job.sign < 0,
-        timed=time_budget is not None,
-        fold="step" if is_stepped else "repeat",
-        fit="step" if is_stepped else "call",
-        are_steps=is_stepped,
+        timed=session.budget.is_timed,
+        fold="step" if are_steps else "repeat",
+        fit="step" if are_steps else "call",
+        are_steps=are_steps,
     )
     return TuneResult(source)

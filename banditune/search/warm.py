@@ -13,11 +13,16 @@ from sklearn import get_config
 from sklearn.base import clone
 
 from banditune.journal import fingerprint
+from banditune.journal.arrays import InMemory
+from banditune.journal.lines import from_record, to_record
 from banditune.objectives.cv.problem import Drawn, Problem
-from banditune.scheduling.pulls import Record
+from banditune.scheduling.pulls import Fidelity, Outcome, Pull, Record, Score
 from banditune.search.session import Past
 from banditune.space.dimensions import Point
 from banditune.space.families import Branch, configure
+
+# Of the state that a `Memory` pickles.
+VERSION = 1
 
 
 def _key(*objects: Any) -> str | None:
@@ -52,6 +57,18 @@ class Memory:
     # Hashes of the latest branches.
     space: list[str | None] = field(default_factory=list)
     elapsed: float = 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle the records as plain values, so that the scheduler's classes can change."""
+        pulls = [(saved, from_record(record, InMemory)) for saved, record in self.pulls]
+        return vars(self) | {"pulls": pulls, "version": VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        version = state.pop("version", 0)
+        if version > VERSION:
+            raise ValueError("This search was pickled by a newer banditune. Upgrade to open it.")
+        read = partial(to_record, arrays=InMemory) if version else _from_fields
+        vars(self).update(state, pulls=[(saved, read(line)) for saved, line in state["pulls"]])
 
     def on(self, *data: Any) -> "Memory":
         """Return what holds for this data, as a memory that the next fit may change."""
@@ -107,6 +124,20 @@ class Memory:
             self.drawn = None
         if self.scoring is None:
             self.pulls = []
+
+
+class ReleasedFields(list[Any]):
+    """Loads the fields of any record that version 0.2 pickled, in their order."""
+
+    def __setstate__(self, state: list[Any]) -> None:
+        self[:] = state
+
+
+def _from_fields(record: Any) -> Record:
+    ticket, (branch, point, fold, fidelity, reason), (scores, *outcome), *rest = record
+    # A fit that has ended has no more use for its watch, which is the last field.
+    pull = Pull(branch, point, fold, fidelity and Fidelity(*fidelity[:-1]), reason)
+    return Record(ticket, pull, Outcome(tuple(Score(*score) for score in scores), *outcome), *rest)
 
 
 def _without_predictions(record: Record) -> Record:

@@ -35,6 +35,10 @@ class Hints:
         Whether the data is so small that the best of many arms is largely the luckiest.
     many_rows : bool
         Whether it is so large that one fold ranks arms well, and only a few fits can be had.
+    is_open_ended : bool
+        Whether an arm's size is not searched at all: each fit grows until its peak.
+    pace : float
+        If its learning rate is set by the time at hand, that rate beside other boosters'; else 0.
     """
 
     starts: list[Point]
@@ -44,6 +48,8 @@ class Hints:
     rate_axis: int | None = None
     few_rows: bool = False
     many_rows: bool = False
+    is_open_ended: bool = False
+    pace: float = 0
 
 
 def _any_point(point: Point) -> bool:
@@ -126,3 +132,26 @@ class Region(Product):
         """Return the rounds or epochs at a point; 1 without a size axis."""
         axis = self.size_axis
         return 1 if axis is None else int(self.dimensions[axis].value(point[axis]))
+
+    @cached_property
+    def largest_size(self) -> int:
+        """The most rounds or epochs that the space allows."""
+        sizes = self.dimensions[self.size_axis or 0]
+        return int(sizes.value(sizes.code_at(np.ones(1))[0]))
+
+    def rate_of(self, point: Point) -> float:
+        """Return the learning rate at a point; 1 if it is not searched."""
+        axis = self.hints.rate_axis
+        return 1.0 if axis is None else float(self.dimensions[axis].value(point[axis]))
+
+    def with_nearest(self, point: Point, axis: int, value: float) -> Point:
+        """Return a point with one parameter as near to a value as the space allows."""
+        code = self.dimensions[axis].nearest_codes(np.array([value])).item()
+        return (*point[:axis], code, *point[axis + 1 :])
+
+    def with_size(self, point: Point, size: float) -> Point:
+        """Return the point on the same curve that is nearest to a size."""
+        axis = self.size_axis
+        return (
+            point if axis is None else self.with_nearest(point, axis, min(size, self.largest_size))
+        )

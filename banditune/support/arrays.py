@@ -10,6 +10,8 @@ Floats: TypeAlias = NDArray[np.float64]
 # Positions, such as those of rows or of arms.
 Ints: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
+# Stands in for zero where that cannot be divided by.
+TINY = 1e-9
 
 
 def count_rows(data: Any) -> int | None:

@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from banditune import BanditAutoClassifier, BanditAutoRegressor, BanditSearchCV
 from banditune.automl import preparing
-from banditune.automl.families import FAMILIES
+from banditune.estimators.registry import FAMILIES
 
 QUICK = {"time_budget": None, "max_fits": 6, "cv": 3, "random_state": 0, "families": ["linear"]}
 

@@ -14,7 +14,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.utils import get_tags
 
-from banditune.estimators.adapter import MANY_ROWS, Adapter, Sample, Shape
+from banditune.estimators.adapter import MANY_ROWS, Params, Sample, Shape
 from banditune.estimators.boosting import Booster
 from banditune.estimators.hints import find_hints
 from banditune.estimators.wrappers import Unwrapped
@@ -65,6 +65,7 @@ class CrossValidation:
     lean: bool = True
     strict: bool = False
     train_scores: bool = False
+    n_steps = None
     _prefixes: PrefixCache = field(default_factory=PrefixCache)
     _plain: dict[int, bool] = field(default_factory=dict)
 
@@ -99,8 +100,7 @@ class CrossValidation:
 
     def _can_watch(self, branch: Branch) -> bool:
         adapter = Unwrapped(branch.typical, self.problem.adapters).adapter
-        is_able = type(adapter).fit_watched is not Adapter.fit_watched
-        return is_able and self._wants_only_predictions(branch)
+        return adapter.can_watch and self._wants_only_predictions(branch)
 
     def identity(self) -> tuple[Any, ...]:
         problem, folds, scoring = self.problem, self.problem.folds, self.problem.scoring
@@ -119,12 +119,14 @@ class CrossValidation:
 
     def __call__(self, pull: Pull) -> Outcome:
         start, sizes, watched = perf_counter(), self._sizes(pull), list[Score]()
+        times: list[float] = []
 
         def look(levels: list[int], fitted: _Fitted) -> bool:
             fit_time = perf_counter() - start - sum(score.score_time for score in watched)
             watched.append(self._score(fitted, pull, fit_time))
+            times.append(perf_counter() - start)
             values, watch = [score.value for score in watched], pull.watch or Watch()
-            return watch.ends(levels, values, perf_counter() - start)
+            return watch.ends(levels, values, times)
 
         try:
             fitted = self._fit(pull, look)
@@ -189,26 +191,12 @@ class CrossValidation:
         others = {"stop": stop} if len(stop) else {}
         params = problem.params_for(branch.family, model, rows)
 
-        def load() -> Data:
-            held = {purpose: folds.take(part, columns) for purpose, part in others.items()}
-            return folds.take(rows, columns), folds.target(rows), held
-
-        if self.share and is_divisible(model, params, routed=problem.routed):
-            skip_leading = self._final_step_suffices(branch.family)
-            if skip_leading:
-                others["test"] = test
-            *leading, (name, learner) = model.steps
-            key = pull.fold, pull.rows, columns is None, *others
-            steps, (X, y, loaded) = self._prefixes.transform(
-                [step for _, step in leading], key, load, lend=skip_leading
-            )
-            params = {key.removeprefix(f"{name}__"): value for key, value in params.items()}
-            if skip_leading:
-                fitted.model, fitted.transformed = learner, loaded["test"]
-            else:
-                model.steps[:-1] = zip((name for name, _ in leading), steps, strict=True)
-        else:
-            learner, (X, y, loaded) = model, load()
+        skips = self._final_step_suffices(branch.family)
+        learner, (X, y, loaded), params = self._last_step(
+            model, pull, params, (rows, columns), others, test if skips else None
+        )
+        if "test" in loaded:
+            fitted.model, fitted.transformed = learner, loaded["test"]
 
         if not ((lean := self._may_be_lean(pull)) or len(stop) or len(pull.points) > 1):
             # A pipeline hands on its `y` even if that is None.
@@ -230,7 +218,7 @@ class CrossValidation:
             return self._cut(fitted, core, fitted.rounds)
         # Watching is also the quickest way to score a booster on many rows at every level.
         is_worth_watching = not pull.lazy and len(rows) >= MANY_ROWS
-        if lean and isinstance(parts.adapter, Booster) and (pull.watch or is_worth_watching):
+        if lean and (pull.watch or (is_worth_watching and isinstance(parts.adapter, Booster))):
             sizes, looks = self._sizes(pull) or [parts.adapter.rounds(parts.core)], []
 
             def look_at(core: Any) -> bool:
@@ -243,6 +231,37 @@ class CrossValidation:
         given = given._replace(sizes=self._sizes(pull))
         parts.core = (parts.adapter.fit_lean if lean else parts.adapter.fit)(parts.core, given)
         return replace(fitted, model=parts.around(parts.core))
+
+    def _last_step(
+        self,
+        model: Any,
+        pull: Pull,
+        params: Params,
+        train: tuple[Ints, Ints | None],
+        others: dict[str, Ints],
+        test: Ints | None,
+    ) -> tuple[Any, Data, Params]:
+        """Return what is left to fit of a model once the cache has served, its data and its params.
+
+        `train` gives the rows and the columns, and `others` further rows by their purpose. If `test`
+        is given, a pipeline's last step is scored alone, and gets those rows as ``"test"``.
+        """
+        folds, (rows, columns) = self.problem.folds, train
+
+        def load() -> Data:
+            held = {purpose: folds.take(part, columns) for purpose, part in others.items()}
+            return folds.take(rows, columns), folds.target(rows), held
+
+        if not (self.share and is_divisible(model, params, routed=self.problem.routed)):
+            return model, load(), params
+        others = others if test is None else others | {"test": test}
+        *leading, (name, last) = model.steps
+        key = pull.fold, pull.rows, columns is None, *others
+        steps, data = self._prefixes.transform(
+            [step for _, step in leading], key, load, lend=test is not None
+        )
+        model.steps[:-1] = zip((name for name, _ in leading), steps, strict=True)
+        return last, data, {key.removeprefix(f"{name}__"): value for key, value in params.items()}
 
     def _score_stopping(self, fitted: _Fitted, rows: Ints, X: Any, core: Any, size: int) -> float:
         """Score a booster's first rounds on the stopping rows; NaN if that is undefined."""

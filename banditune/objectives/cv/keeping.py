@@ -77,6 +77,8 @@ def half_gaps(folds: Folds, test: Ints, score: Callable[[Mask], float]) -> Float
 class KeepingValidation(CrossValidation):
     """The `Objective` of a search with ``keep_predictions=True``."""
 
+    keeps_predictions = True
+
     def afresh(self) -> "KeepingValidation":
         return KeepingValidation(self.problem, share=False, train_scores=self.train_scores)
 

@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Collection
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from banditune.scheduling.interference import RETRY
+from banditune.scheduling.pausing import Runs
 from banditune.scheduling.pulls import Pull
 from banditune.scheduling.steps import StepLedger
 from banditune.space.dimensions import Point
@@ -41,20 +43,18 @@ class _Home:
     tickets: set[int] = field(default_factory=set)
 
 
-class Homes:
+class Affinity:
     """`Workers` on which a run stays where it began. Those given must share their memory, or have
     ``submit_to``. If they are `eager`, a task begins when it is submitted.
     """
 
-    def __init__(self, workers: Workers, ledger: StepLedger, *, eager: bool) -> None:
+    def __init__(self, workers: Workers, ledger: StepLedger, runs: Runs, *, eager: bool) -> None:
         self._workers: Any = workers
-        self._ledger, self._eager = ledger, eager
+        self._ledger, self._runs, self._eager = ledger, runs, eager
         self._abandoned: set[int] = set()
         self._homes, self.size = [_Home(None, workers.size)], workers.size
         if hasattr(workers, "submit_to"):
             self._homes = [_Home(place, 1) for place in range(workers.size)]
-            # With a run in reserve, a worker is not idle while two others wait for the same one.
-            self.size = 2 * workers.size - 1
 
     def now(self) -> float:
         return float(self._workers.now())
@@ -62,12 +62,12 @@ class Homes:
     def submit(self, ticket: int, task: Pull, limit: float | None = None) -> None:
         key = task.branch, task.point
         home = next((home for home in self._homes if key in home.runs), None)
-        if home and not task.fold:
+        if home and not task.step:
             home.runs.remove(key)
             home.moved.append(key)
-        if not (home and task.fold):
-            homes = self._homes[:1] if self._ledger.is_checking else self._homes
-            if self._ledger.clash:
+        if not (home and task.step):
+            homes = self._homes[:1] if self._runs.is_checking else self._homes
+            if self._ledger.interference.cause:
                 homes = [h for h in homes if not any(map(self._is_alive, h.runs))] or homes
             home = min(homes, key=lambda h: (len(h.tickets) + len(h.waiting), len(h.runs)))
         home.runs.add(key)
@@ -76,7 +76,7 @@ class Homes:
 
     def _is_alive(self, key: Key) -> bool:
         arm = self._ledger.arm(*key)
-        return bool(self._ledger.held.values[arm]) or self._ledger.is_busy(arm)
+        return bool(self._ledger.held.values[arm] or self._ledger.busy[arm])
 
     def _dispatch(self) -> None:
         ledger = self._ledger
@@ -84,7 +84,8 @@ class Homes:
             while home.waiting and len(home.tickets) < home.capacity:
                 ticket, pull, limit = home.waiting.popleft()
                 over = [key for key in home.runs if not self._is_alive(key)]
-                errand, home.moved = Errand(pull, home.moved + over, ledger.is_alone(pull)), []
+                is_alone = pull.reason == RETRY or ledger.interference.cause is not None
+                errand, home.moved = Errand(pull, home.moved + over, is_alone), []
                 home.runs.difference_update(over)
                 self._send(home, ticket, errand, limit)
 
@@ -114,8 +115,9 @@ class Homes:
                 self._workers.cancel(ticket)
 
     def close(self) -> None:
+        """Close every run. The workers themselves are their owner's to close."""
         # Whatever ended the search must not be hidden by a failure to tidy up.
-        with closing(self._workers), suppress(Exception):
+        with suppress(Exception):
             for home in self._homes:
                 home.waiting.clear()
             self._await(STEP_SECONDS * self._eager)

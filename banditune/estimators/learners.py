@@ -1,10 +1,12 @@
-"""The interface of every family's model, with what all do about targets and classes."""
+"""The models of the automatic estimators: what all do about targets and classes, and a family."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
+import joblib
 import numpy as np
 from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator
@@ -12,13 +14,25 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from banditune.estimators.adapter import WEIGHTS, Params, Sample, Shape
 from banditune.support.arrays import Floats
 
 learner = dataclass(repr=False, eq=False)
+# Takes a library's model at some size, and its predictions for the test rows if they come free.
+# Returns whether to end the fit.
+Stage = Callable[[Any, Any], bool]
+# From this many features on, their bins are what a booster's fit spends its time on.
+WIDE = 300
+# The spaces of the boosters that grow their trees leaf by leaf, and the rounds of any model.
+OPEN_ENDED = {"n_estimators": (1, 8000)}
+BOOSTED = OPEN_ENDED | {"learning_rate": (0.01, 0.4)}
+LEAFWISE = BOOSTED | {"num_leaves": (3, 400), "min_child_samples": (1, 150)}
+LEAFWISE |= {"colsample_bytree": (0.1, 1), "reg_lambda": (1e-3, 50)}
+SCALED = {"scale": True, "one_hot": 32}
 
 
 @learner
-class Learner(BaseEstimator):
+class StagedModel(BaseEstimator):
     """A model that can be scored as it grows.
 
     `classes` is their number, or 0 for a regression. That minimises one of the `losses`, or with
@@ -39,22 +53,17 @@ class Learner(BaseEstimator):
         y = np.asarray(y)
         if self.classes:
             self.classes_, y = np.unique(y, return_inverse=True)
-        [(fitted, _)] = self.stages(X, y, sample_weight, [self.n_estimators], None)
-        self.__dict__.update(vars(fitted))
+        stages: list[Self] = []
+        self.grow(
+            X, y, sample_weight, [self.n_estimators], None, lambda s, _: bool(stages.append(s))
+        )
+        vars(self).update(vars(stages[-1]))
         return self
 
-    @property
-    def most_effort(self) -> float:
-        """How many times as long a fit can take and still gain from it."""
-        return 1.0
-
-    def spend(self, effort: float) -> None:
-        """Have the next fit take about `effort` times as long, for a steadier model."""
-
-    def stages(
-        self, X: Any, y: Any, weights: Any, sizes: Sequence[int], test: Any
-    ) -> Iterator[tuple[Self, Any]]:
-        """Yield the model at each of the rising `sizes`, with its `respond` for the `test` rows.
+    def grow(
+        self, X: Any, y: Any, weights: Any, sizes: Sequence[int], test: Any, look: Stage
+    ) -> None:
+        """Show `look` the model at each of the rising `sizes`, with its response for `test`.
 
         Classes come numbered from 0, and need not all be there.
         """
@@ -74,11 +83,17 @@ class Learner(BaseEstimator):
         X, test = np.asarray(X), None if test is None else np.asarray(test)
         is_moot = np.ptp(y) == 0 or not (np.fmax.reduce(X) > np.fmin.reduce(X)).any()
         self.prior_ = np.bincount(y, weights) if self.classes else np.zeros(1)
-        grown = ((None, None) for _ in sizes) if is_moot else self._grow(X, y, weights, sizes, test)
-        for size, (model, raw) in zip(sizes, grown, strict=True):
+        ahead = iter(sizes)
+
+        def show(model: Any, raw: Any) -> bool:
             stage = copy(self)
-            stage.model_, stage.n_estimators = model, size
-            yield stage, None if test is None else stage.respond(test, raw)
+            stage.model_, stage.n_estimators = model, next(ahead)
+            return look(stage, None if test is None else stage.respond(test, raw))
+
+        if is_moot:
+            any(show(None, None) for _ in sizes)
+        else:
+            self._grow(Sample(X, y, {WEIGHTS: weights}, sizes), test, show)
 
     def respond(self, X: Any, raw: Any = None) -> Floats:
         """Return the chance of every class, or else the quantity."""
@@ -106,8 +121,8 @@ class Learner(BaseEstimator):
         metric = accuracy_score if self.classes else r2_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
-    def _grow(self, X: Any, y: Any, weights: Any, sizes: Sequence[int], test: Any) -> Iterator[Any]:
-        """Yield the library's model at each size, with its test predictions if they come free."""
+    def _grow(self, train: Sample, test: Any, show: Stage) -> None:
+        """Train the library's model, and `show` it at each of the sizes."""
         raise NotImplementedError
 
     def _respond(self, X: Any) -> Any:
@@ -133,6 +148,59 @@ class Learner(BaseEstimator):
 
     def _link(self, scores: Floats) -> Floats:
         return self._pick(np.asarray, expit, lambda s: softmax(s, axis=1))(scores)
+
+
+@learner
+class LeafwiseModel(StagedModel):
+    """A booster whose trees grow leaf by leaf."""
+
+    learning_rate: float = 0.1
+    num_leaves: int = 31
+    min_child_samples: int = 20
+    colsample_bytree: float = 0.5
+    reg_lambda: float = 1.0
+
+
+@dataclass(frozen=True)
+class Family:
+    """A built-in family.
+
+    Attributes
+    ----------
+    portfolio : callable
+        Builds the family's scikit-learn estimator for `portfolio`, given a function that makes a
+        seeded model from the stem of its class's name, and whether the task is a regression.
+    learner, encoding, ranges
+        For the automatic estimators: the model, its `Encoder`'s settings, and their space.
+    slowness : float
+        The microseconds that its shortest useful fit takes for each cell of a table.
+    pace : float
+        If it is a booster, the learning rate that it needs beside LightGBM's; else 0.
+    most_effort : float
+        How many times as long a refit can take and still gain from it.
+    is_essential : bool
+        Whether it is tried even where it takes a large share of the time.
+    """
+
+    portfolio: Callable[[Any, bool], Any]
+    learner: StagedModel
+    encoding: Params
+    ranges: Params
+    slowness: float
+    pace: float = 0
+    most_effort: float = 1
+    is_essential: bool = False
+
+    def least_seconds(self, shape: Shape) -> float:
+        """Return about how long its shortest useful fit takes."""
+        rows = min(shape.rows, self.learner.most_rows)
+        return 1e-6 * self.slowness * rows * (shape.columns + 20) * max(shape.classes - 1, 1) ** 0.5
+
+
+def threads() -> int:
+    """Return this process's share of the cores."""
+    cap = os.environ.get("OMP_NUM_THREADS", "")
+    return min(joblib.cpu_count(only_physical_cores=True), int(cap) if cap.isdigit() else 16) or 1
 
 
 def with_all_classes(chances: Any, places: Any, classes: int, votes: int) -> Floats:

@@ -1,34 +1,17 @@
-"""Keeps the workers supplied with the planner's pulls, and enters what they return."""
+"""Drives a search: asks the planner for pulls, has them run, and enters what they return."""
 
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
-from typing import Any, Protocol
+from typing import Any
 
-from banditune.scheduling.budget import Budget
-from banditune.scheduling.planner import AHEAD, CHECKPOINT
-from banditune.scheduling.pulls import Outcome, Pull, Record, Score
+from banditune.scheduling.planner import AHEAD, CHECKPOINT, Planner
+from banditune.scheduling.pulls import Outcome, Pull, Record, Score, Status
 from banditune.workers.protocol import Lost, Workers
 
 OFF_PLAN = -1
-
-
-class Decisions(Protocol):
-    """What the loop asks of a `Planner`, or of a `Pacer`."""
-
-    @property
-    def budget(self) -> Budget: ...
-    @property
-    def rescued(self) -> int | None: ...
-    def next(self) -> Pull | None: ...
-    def rescue(self) -> Pull | None: ...
-    def finish(self, arm: int) -> Pull | None: ...
-    def ahead(self) -> Iterator[Pull]: ...
-    def restart(self, ticket: int) -> None: ...
-    def learn(self, rewards: list[tuple[int, float]]) -> None: ...
-    def stop_reason(self) -> str: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,8 +21,8 @@ class _Order:
     seen: int
 
 
-class Loop:
-    """Runs a search.
+class Session:
+    """One search, driven by `run` on its workers, or by `ask` and `tell`.
 
     A repeatable search enters results in the order of the decisions, and only when the planner
     has nothing more to decide without them, so that nothing depends on the number or the speed of
@@ -65,6 +48,8 @@ class Loop:
         Each is called at least every `TICK` seconds while other processes are fitting.
     entered : list of Record
         The records in the ledger, in order. The first `n_carried` came from a warm start.
+    stop_reason : str
+        Why `run` ended.
     overrun : float
         How long after the deadline the first arm was finished.
     """
@@ -73,7 +58,7 @@ class Loop:
 
     def __init__(
         self,
-        planner: Decisions,
+        planner: Planner,
         workers: Workers,
         *,
         fit_timeout: float | None = None,
@@ -81,14 +66,14 @@ class Loop:
         plan: str = "",
     ) -> None:
         self.planner, self._workers = planner, workers
-        self.budget, self._ledger = planner.budget, planner.budget.ledger
+        self.budget, self.ledger = planner.budget, planner.budget.ledger
         self._fit_timeout, self._strict = fit_timeout or math.inf, strict
         self._plan = plan
         self.on_pull: list[Callable[[dict[str, Any]], Any]] = []
         self.on_record: list[Callable[[Record], Any]] = []
         self.on_wait: list[Callable[[], Any]] = []
         self.entered: list[Record] = []
-        self.overrun, self.n_carried = 0.0, 0
+        self.stop_reason, self.overrun, self.n_carried = "interrupted", 0.0, 0
         self._open: deque[_Order] = deque()
         self._queued: deque[_Order] = deque()
         self._running: dict[int, tuple[_Order, bool]] = {}
@@ -113,7 +98,7 @@ class Loop:
         retraced, so that the search goes on exactly as it would have without the break.
         """
         own = 0
-        if self.budget.repeatable:
+        if self.budget.repeatable and not self.ledger.is_sequential:
             own = next(
                 (n for n, r in enumerate(reversed(records)) if r.plan != self._plan), len(records)
             )
@@ -130,24 +115,59 @@ class Loop:
                 self._enter(self._open[0])
             self._order(record.pull)
 
-    def run(self) -> str:
-        """Search until the planner or `on_pull` says to stop, and return the reason."""
-        self._drive(self.planner.next, on_plan=True)
-        if not self._stopped:
-            self._wind_down()
-            return self.planner.stop_reason()
-        self._drive(self.planner.rescue, on_plan=False)
-        return "callback"
+    def ask(self) -> Pull | None:
+        """Return the next pull, or None if that takes more results, or the search is over."""
+        while (pull := self.planner.next()) is not None:
+            self._order(pull)
+            if self._queued:
+                return self._queued.pop().pull
+            # The journal has its result.
+            self._enter(self._open[-1])
+        return None
+
+    def tell(self, pull: Pull, outcome: Outcome) -> None:
+        """Save and enter the outcome of a pull that `ask` gave."""
+        order = next(order for order in self._open if order.pull == pull)
+        self._receive(order, outcome)
+        self._enter(order)
+
+    def run(self) -> None:
+        """Search until the planner or `on_pull` says to stop. An interrupt loses no result."""
+        try:
+            self._drive(self.planner.next, on_plan=True)
+            if self._stopped:
+                self._drive(self.planner.rescue, on_plan=False)
+            else:
+                self._wind_down()
+            self.stop_reason = "callback" if self._stopped else self.planner.stop_reason()
+        finally:
+            for order in [order for order in self._open if order.pull in self._arrived]:
+                self._arrived[order.pull] = self._arrived[order.pull][0], False
+                self._enter(order)
 
     def finish(self, arm: int) -> None:
         """Score an arm on its remaining folds."""
         self._drive(lambda: self.planner.finish(arm), on_plan=False)
 
-    def salvage(self) -> None:
-        """After an interruption, enter the results that were waiting for their turn."""
-        for order in [order for order in self._open if order.pull in self._arrived]:
-            self._arrived[order.pull] = self._arrived[order.pull][0], False
-            self._enter(order)
+    def refit(self, pulls: Iterator[Pull], deadline: float) -> Iterator[tuple[Pull, Outcome]]:
+        """Run pulls that the ledger does not record, until the clock shows `deadline`.
+
+        Each is taken from `pulls` only when a worker is free for it.
+        """
+        while self._running:
+            self._workers.cancel(self._running.popitem()[0])
+        running: dict[int, Pull] = {}
+        while (left := deadline - self.budget.clock()) > 0:
+            for pull in islice(pulls, self._workers.size - len(running)):
+                self._jobs += 1
+                running[self._jobs] = pull
+                self._workers.submit(self._jobs, pull)
+            if not running:
+                return
+            for job, result in self._workers.collect(min(left, self.TICK)):
+                pull = running.pop(job)
+                if isinstance(result, Outcome):
+                    yield pull, result
 
     def _drive(self, decide: Callable[[], Pull | None], *, on_plan: bool) -> None:
         while not (on_plan and self._stopped):
@@ -179,7 +199,7 @@ class Loop:
         )
         for pull in list(islice(fresh, idle)):
             if not self.budget.repeatable:
-                if self._ledger.is_free(pull):
+                if self.ledger.is_free(pull):
                     self._order(pull)
             else:
                 self._unasked.add(pull)
@@ -199,7 +219,7 @@ class Loop:
 
     def _order(self, pull: Pull, *, on_plan: bool = True) -> None:
         order = _Order(pull, self._tickets if on_plan else OFF_PLAN, len(self.entered))
-        self._ledger.open(pull)
+        self.ledger.open(pull)
         self._open.append(order)
         jobs = [job for job in self._unasked_jobs() if self._running[job][0].pull == pull]
         self._unasked.discard(pull)
@@ -220,7 +240,7 @@ class Loop:
             order = self._queued.popleft()
             pull, cutoff = order.pull, math.inf
             if limited and self.budget.is_timed:
-                arm = None if pull.rows else self._ledger.arm(pull.branch, pull.point)
+                arm = None if pull.rows else self.ledger.arm(pull.branch, pull.point)
                 cutoff = self.budget.time_limit(arm)
             limit = min(cutoff, self._fit_timeout)
             self._jobs += 1
@@ -240,15 +260,18 @@ class Loop:
                 if job in muted:
                     continue
                 result = self._outcome_of(result, order.pull, cut=result.timed_out and may_be_cut)
-            record = Record(
-                order.ticket, order.pull, result, self.budget.clock(), order.seen, self._plan
-            )
-            self._arrived[order.pull] = record, True
-            for save in self.on_record if result.scores else ():
-                save(record)
+            self._receive(order, result)
         self._dispatch(limited=on_plan)
         for refresh in self.on_wait:
             refresh()
+
+    def _receive(self, order: _Order, outcome: Outcome) -> None:
+        now = self.budget.clock()
+        record = Record(order.ticket, order.pull, outcome, now, order.seen, self._plan)
+        self._arrived[order.pull] = record, True
+        if outcome.scores and outcome.scores[0].status is not Status.LOST:
+            for save in self.on_record:
+                save(record)
 
     def _outcome_of(self, lost: Lost, pull: Pull, *, cut: bool) -> Outcome:
         if cut:
@@ -261,20 +284,20 @@ class Loop:
         record, is_news = self._arrived.pop(order.pull)
         self._open.remove(order)
         self.entered.append(record)
-        history = self._ledger.history
-        start, had_winner = len(history), bool(self._ledger.finished)
-        rewards = self._ledger.close(order.pull, record.outcome, record.elapsed)
+        history = self.ledger.history
+        start, had_winner = len(history), bool(self.ledger.finished)
+        rewards = self.ledger.close(order.pull, record.outcome, record.elapsed)
         self.planner.learn(rewards)
         if not is_news:
             return
-        if self._ledger.finished and not had_winner:
+        if self.ledger.finished and not had_winner:
             self.overrun = max(record.elapsed - self.budget.seconds, 0.0)
         for row, listener in product(history[start:], self.on_pull):
             self._stopped |= bool(listener(row))
 
     def _drop_overdue(self) -> bool:
         """Past the deadline, end every fit that a first finished arm does not need."""
-        ledger = self._ledger
+        ledger = self.ledger
         if self.budget.seconds_left > 0:
             return False
         overdue = list(self._open)
@@ -293,7 +316,7 @@ class Loop:
 
     def _drop(self, order: _Order) -> None:
         self._open.remove(order)
-        self._ledger.withdraw(order.pull)
+        self.ledger.withdraw(order.pull)
         if order in self._queued:
             self._queued.remove(order)
         for job in [job for job, (running, _) in self._running.items() if running is order]:

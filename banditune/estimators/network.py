@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from banditune.automl.learners import Learner, learner
+from banditune.estimators.adapter import WEIGHTS, Sample
+from banditune.estimators.learners import Stage, StagedModel, learner
 
 # `n_estimators` counts rounds of this many batches.
 BATCHES_A_ROUND = 4
@@ -25,7 +26,7 @@ ROWS_AT_ONCE = 4096
 
 
 @learner
-class Network(Learner):
+class Perceptron(StagedModel):
     """The mean of `n_nets` perceptrons with SiLU units and dropout, trained by AdamW."""
 
     width: int = 128
@@ -35,15 +36,11 @@ class Network(Learner):
     dropout: float = 0.1
     n_nets: int = 1
     losses = ("squared", "absolute")
-    most_effort = 5.0
 
-    def spend(self, effort: float) -> None:
-        self.n_nets = int(effort)
-
-    def _grow(self, X: Any, y: Any, weights: Any, sizes: Sequence[int], test: Any) -> Iterator[Any]:
+    def _grow(self, train: Sample, test: Any, show: Stage) -> None:
         rngs = np.random.default_rng(self.random_state).spawn(self.n_nets)
-        runs = [self._train(X, y, weights, sizes, rng) for rng in rngs]
-        return ((nets, None) for nets in zip(*runs, strict=True))
+        data = train.X, train.y, train.params[WEIGHTS], train.sizes
+        any(show(nets, None) for nets in zip(*(self._train(*data, r) for r in rngs), strict=True))
 
     def _train(
         self, X: Any, y: Any, weights: Any, sizes: Sequence[int], rng: np.random.Generator
