@@ -1,5 +1,6 @@
 """Turns a column into floats: a number, the parts of a date, or the code of a level."""
 
+from calendar import THURSDAY
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -8,11 +9,11 @@ import numpy as np
 
 from banditune.support.arrays import Floats
 from banditune.support.warning import warn
-from banditune.tables.formats import DATES, LEVELS, NULL, NUMBERS, Format
+from banditune.tables.formats import DATES, DAY, LEVELS, NULL, NUMBERS, Format
 from banditune.tables.frames import Column
 
 UNSEEN = -1.0
-DATE_PARTS = ("days", "day_of_year", "weekday", "hour")
+_DATE_PARTS = ("_days", "_day_of_year", "_weekday", "_hour")
 _ANSWERS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 
 
@@ -54,6 +55,12 @@ class Reader:
             state |= {"format": Format(kind, style, limits=(-np.inf, np.inf)), "aliases": {}}
         vars(self).update(state)
 
+    @property
+    def features(self) -> dict[str, int]:
+        """The end of each feature's name, with its number of levels or else 0."""
+        ends = _DATE_PARTS if self.format.kind == DATES else [""]
+        return dict.fromkeys(ends, len(self.levels or ()))
+
     def read(self, column: Column) -> Floats:
         """Return an array of shape (n_rows, n_features): one feature, or a few for a date."""
         if self.levels is None:
@@ -92,7 +99,7 @@ def _meaning(name: str) -> Any:
 
 def _date_features(seconds: Floats) -> Floats:
     """Return days since 1970, the day of the year, the day of the week and the hour."""
-    moments, days = seconds.astype("datetime64[s]"), seconds / 86400
+    moments, days = seconds.astype("datetime64[s]"), seconds / DAY
     in_year = (moments - moments.astype("datetime64[Y]")) / np.timedelta64(1, "D")
     # Day 0 was a Thursday, and Monday comes first so that the weekend is one range.
-    return np.column_stack([days, in_year, (np.floor(days) + 3) % 7, days % 1 * 24])
+    return np.column_stack([days, in_year, (np.floor(days) + THURSDAY) % 7, days % 1 * 24])

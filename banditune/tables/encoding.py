@@ -15,9 +15,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from banditune.support.arrays import Floats
-from banditune.tables.columns import DATE_PARTS, Reader
-from banditune.tables.formats import DATES, ONE_HOT_LEVELS, Format, find_format
+from banditune.tables.formats import ONE_HOT_LEVELS, Format, find_format
 from banditune.tables.frames import read_columns
+from banditune.tables.reading import TableReader, plain_reading
 
 # Scaled values are clipped here, so that one wild value cannot swamp a distance or a gradient.
 MAX_DEVIATIONS = 8.0
@@ -53,6 +53,13 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             copy.expect_formats(self._formats)
         return copy
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "readers_" in state:
+            # Pickled by version 0.1 or 0.2, which held the columns' readers itself.
+            readings = map(plain_reading, state.pop("readers_"))
+            state["reader_"] = TableReader().adopt(dict(enumerate(readings)))
+        super().__setstate__(state)
+
     def fit(self, X: Any, y: Any) -> Self:
         """Learn each column's kind and encoding."""
         self.fit_transform(X, y)
@@ -60,16 +67,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
 
     def fit_transform(self, X: Any, y: Any) -> Floats:
         """Fit and encode, never letting a row's own target into its features."""
-        columns = list(read_columns(X))
+        self.reader_ = TableReader()
+        # The formats are used up, so that a fitted model can be fitted again on another table.
+        read = self.reader_.fit_formats(X, self.__dict__.pop("_formats", None))
         validate_data(self, X, skip_check_array=True)
-        # They are used up, so that a fitted model can be fitted again on another table.
-        formats = self.__dict__.pop("_formats", None) or map(find_format, columns)
-        self.readers_ = [Reader(*pair) for pair in zip(columns, formats, strict=True)]
-        blocks = [reader.read(c) for reader, c in zip(self.readers_, columns, strict=True)]
-        levels = np.repeat(
-            [len(r.levels or ()) for r in self.readers_], [b.shape[1] for b in blocks]
-        )
-        table = np.hstack(blocks)
+        table, levels = read.values, read.levels
         numbers = np.flatnonzero((levels == 0) & ~np.isnan(table).all(axis=0))
         one_hot = OneHotEncoder(
             max_categories=ONE_HOT_LEVELS, handle_unknown="infrequent_if_exist", sparse_output=False
@@ -89,21 +91,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         """Encode new rows. A category never seen before counts as a rare one."""
         check_is_fitted(self)
         validate_data(self, X, reset=False, skip_check_array=True)
-        pairs = zip(self.readers_, read_columns(X), strict=True)
-        return self._finish(self.encoder_.transform(np.hstack([r.read(c) for r, c in pairs])))
+        return self._finish(self.encoder_.transform(self.reader_.transform(X).values))
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """Return the name of each feature: its column's, with its level or its part of a date."""
         check_is_fitted(self)
         own = getattr(self, "feature_names_in_", [f"x{n}" for n in range(self.n_features_in_)])
-        names, levels = [], {}
-        for column, reader in zip(
-            own if input_features is None else input_features, self.readers_, strict=True
-        ):
-            is_date = reader.format.kind == DATES
-            names += [f"{column}_{part}" for part in DATE_PARTS] if is_date else [str(column)]
-            for level, code in (reader.levels or {}).items():
-                levels[f"levels__{column}_{code}"] = f"levels__{column}_{level or 'missing'}"
+        names = self.reader_.get_feature_names_out(
+            own if input_features is None else input_features
+        )
+        categories = [reader for reader in self.reader_.readers_.values() if reader.levels]
+        levels = {
+            f"levels__{name}_{code}": f"levels__{name}_{level or 'missing'}"
+            for name, reader in zip(names[self.reader_.levels_ > 0], categories, strict=True)
+            for level, code in reader.levels.items()
+        }
         found = [levels.get(name, name) for name in self.encoder_.get_feature_names_out(names)]
         return np.array(found or ["constant"], object)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from operator import matmul
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import Ridge
 
-from banditune.support.arrays import Floats, Ints, Mask
+from banditune.support.arrays import Floats, Ints
 from banditune.tables.reading import Table
 
 # Features that are made from the target come, for each training row, from the other four fifths.
@@ -22,6 +24,14 @@ MOST_TARGETS, MOST_TEXT_TARGETS = 8, 60
 MOST_NATIVE = 250
 # Quantiles are taken from this many rows at most.
 QUANTILE_ROWS = 20_000
+# A number's unit is at most half of the range between these quantiles, which outliers do not move.
+BULK = (0.1, 0.9)
+# Numbers are clipped here, where their squares still fit in single precision.
+LARGEST = 1e15
+# Scaled numbers are bent to stay under this size, so that none can swamp the others.
+SOFT_LIMIT = 5
+# The text's score is one feature among many, so a rough solution will do.
+RIDGE_TOLERANCE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -81,7 +91,7 @@ class Encoder(BaseEstimator):
             (seen > max(self.one_hot, 2)) & (self.categories != "native")
         )
         self.means_, means = _cross_fit(
-            _level_means(codes[:, self.averaged_], counts), targets, parts
+            partial(_level_means, counts), _look_up, codes[:, self.averaged_], targets, parts
         )
         ends = [*(f"mean{n}" for n in range(targets.shape[1])), "count"]
         names = [
@@ -91,7 +101,7 @@ class Encoder(BaseEstimator):
         self.text_, scores = None, list[Floats]()
         if X.terms is not None:
             targets = self._targets(y, MOST_TEXT_TARGETS)
-            self.text_, *scores = _cross_fit(_term_weights(X.terms), targets, parts)
+            self.text_, *scores = _cross_fit(_term_weights, matmul, X.terms, targets, parts)
             names += [f"text_score{n}" for n in range(targets.shape[1])]
         numbers = np.hstack([X.values[:, X.levels == 0], means, *scores])
         names = self._fit_scale(numbers, names)
@@ -103,7 +113,7 @@ class Encoder(BaseEstimator):
     def transform(self, X: Table) -> Any:
         """Encode new rows. A level that the training rows lacked counts as missing."""
         codes = self._codes(X)
-        means = _side_by_side(self.means_[codes[:, self.averaged_]])
+        means = _look_up(codes[:, self.averaged_], self.means_)
         scores = [] if self.text_ is None else [X.terms @ self.text_]
         return self._assemble(np.hstack([X.values[:, X.levels == 0], means, *scores]), codes)
 
@@ -143,8 +153,8 @@ class Encoder(BaseEstimator):
         # Models work in single precision, which a large offset or an extreme unit would defeat.
         self.centre_ = np.nanmedian(sample, axis=0)
         sample = sample - self.centre_
-        deviation = np.hypot.reduce(np.nan_to_num(sample), axis=0) / len(sample) ** 0.5
-        low, high = np.nanquantile(sample, [0.1, 0.9], axis=0).reshape(2, -1)
+        deviation = np.hypot.reduce(np.nan_to_num(sample), axis=0) / np.sqrt(len(sample))
+        low, high = np.nanquantile(sample, BULK, axis=0).reshape(2, -1)
         spread = np.where(high > low, np.minimum((high - low) / 2, deviation), deviation)
         self.spread_ = np.where(spread > 0, spread, 1)
         if not self.scale:
@@ -161,7 +171,9 @@ class Encoder(BaseEstimator):
         return names + flags + [f"{names[c]}_ramp{n}" for n, c in enumerate(self.ramped_)]
 
     def _assemble(self, numbers: Floats, codes: Ints) -> Any:
-        parts = [((numbers - self.centre_) / self.spread_).clip(-1e15, 1e15).astype(np.float32)]
+        parts = [
+            ((numbers - self.centre_) / self.spread_).clip(-LARGEST, LARGEST).astype(np.float32)
+        ]
         if self.scale:
             scaled = _squash(parts[0])
             ramps = ((scaled[:, self.ramped_] - self.starts_) / self.widths_).clip(0, 1) - 0.5
@@ -173,46 +185,36 @@ class Encoder(BaseEstimator):
         return features if features.shape[1] else np.zeros((len(features), 1), np.float32)
 
 
-# Takes targets and a mask of rows. Returns what it learns there, and the other rows' features.
-_Learn = Callable[[Floats, Mask], tuple[Floats, Floats]]
-
-
-def _cross_fit(learn: _Learn, targets: Floats, parts: Ints) -> tuple[Floats, Floats]:
+def _cross_fit(
+    learn: Callable[..., Floats], apply: Callable[..., Floats], X: Any, targets: Floats, parts: Ints
+) -> tuple[Floats, Floats]:
     """Return what all the rows teach, and each row's features as the other parts have them."""
-    learnt, none = learn(targets, parts >= 0)
-    crossed = np.zeros((len(parts), none.shape[1]))
+    learnt = learn(X, targets)
+    crossed = np.zeros((len(parts), apply(X[:1], learnt).shape[1]))
     for part in range(PARTS):
         if (held := parts == part).any() and not held.all():
-            crossed[held] = learn(targets, ~held)[1]
+            crossed[held] = apply(X[held], learn(X[~held], targets[~held]))
     return learnt, crossed
 
 
-def _level_means(codes: Ints, counts: Ints) -> _Learn:
-    def learn(targets: Floats, rows: Mask) -> tuple[Floats, Floats]:
-        seen, known = codes[rows].ravel(), targets[rows] - targets[rows].mean(axis=0)
-        sums = [np.bincount(seen, t.repeat(codes.shape[1]), len(counts)) for t in known.T]
-        sizes = np.bincount(seen, minlength=len(counts))
-        means = np.column_stack([*(sums / (sizes + SMOOTHING)), np.log1p(counts)])
-        return means, _side_by_side(means[codes[~rows]])
-
-    return learn
+def _level_means(counts: Ints, codes: Ints, targets: Floats) -> Floats:
+    """Return a row for each level: its smoothed mean of each target, and the log of its count."""
+    seen, centred = codes.ravel(), targets - targets.mean(axis=0)
+    sums = [np.bincount(seen, t.repeat(codes.shape[1]), len(counts)) for t in centred.T]
+    sizes = np.bincount(seen, minlength=len(counts))
+    return np.column_stack([*(sums / (sizes + SMOOTHING)), np.log1p(counts)])
 
 
-def _side_by_side(features: Floats) -> Floats:
-    """From the shape (n_rows, n_columns, n_each) to one row of features for each row."""
-    return features.reshape(len(features), features.shape[1] * features.shape[2])
+def _look_up(codes: Ints, means: Floats) -> Floats:
+    return means[codes].reshape(len(codes), codes.shape[1] * means.shape[1])
 
 
-def _term_weights(terms: Any) -> _Learn:
-    def learn(targets: Floats, rows: Mask) -> tuple[Floats, Floats]:
-        model = Ridge(solver="sparse_cg", tol=1e-2, fit_intercept=False)
-        weights = model.fit(terms[rows], targets[rows]).coef_.reshape(targets.shape[1], -1).T
-        return weights, terms[~rows] @ weights
-
-    return learn
+def _term_weights(terms: Any, targets: Floats) -> Floats:
+    model = Ridge(solver="sparse_cg", tol=RIDGE_TOLERANCE, fit_intercept=False)
+    return np.atleast_2d(model.fit(terms, targets).coef_).T
 
 
 def _squash(scaled: NDArray[Any]) -> NDArray[Any]:
-    """Fill gaps, and bend large values towards ±5, so that none can swamp the others."""
+    """Fill gaps, and bend large values towards the limit."""
     filled = np.nan_to_num(scaled)
-    return filled / np.hypot(1, filled / 5)
+    return filled / np.hypot(1, filled / SOFT_LIMIT)

@@ -19,7 +19,8 @@ ONE_HOT_LEVELS = 12
 SAMPLE = 100
 # Up to this share of the rows may be unreadable, and count as missing.
 STRAY_SHARE = 0.1
-YEAR = 365.2425 * 86400
+DAY = 86400
+YEAR = 365.2425 * DAY
 # Databases write the years 1 and 9999 for "no date".
 CALENDAR = (2 - 1970) * YEAR, (9998 - 1970) * YEAR
 # Text that mostly parses to other years, such as "4821-07", is a code.
@@ -33,7 +34,7 @@ _PLACEHOLDER = re.compile(
 _CODE = re.compile(r"\s*(0\d+|\d{16,})\s*")
 _MEASURE = re.compile(r"[-+]?\d[\d.,]*\s*([°%]?[^\W\d]{1,8}(/[^\W\d]{1,3})?)")
 _COMPACT_DATE = re.compile(r"(19|20)\d{6}(\.0)?")
-_SHORT_DATE = re.compile(r"(\d\d)([/.-])\d\d\2(\d\d)")
+_SHORT_DATE = re.compile(r"(?P<first>\d\d)([/.-])\d\d\2(?P<last>\d\d)")
 _STYLES = {
     NUMBERS: ("with a decimal point", "with a decimal comma"),
     DATES: ("month first", "day first"),
@@ -57,6 +58,8 @@ class Format:
         Dates outside these, in seconds since 1970, count as missing.
     pattern : str
         The unit that follows each number, or the layout of dates that look like something else.
+    prefix : str
+        The text that stands before each number.
     plain_offsets : bool
         Whether ``GMT+9`` is ahead of UTC. Models from version 0.2 learnt it as behind.
     """
@@ -67,6 +70,7 @@ class Format:
     strays: frozenset[Any] = frozenset()
     limits: tuple[float, float] = CALENDAR
     pattern: str = ""
+    prefix: str = ""
     plain_offsets: bool = True
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -110,8 +114,8 @@ class Format:
         """
         styles = [False, True] if self.style is None else [self.style]
         readings: dict[bool, Floats] = {}
-        sampled = len(styles) > 1 and len(values) > SAMPLE
-        for part in [parsing.sample_of(values, SAMPLE)] * sampled + [values]:
+        try_sample = len(styles) > 1 and len(values) > SAMPLE
+        for part in [parsing.sample_of(values, SAMPLE), values] if try_sample else [values]:
             readings = {style: self._parse(part, style) for style in styles}
             unread = {style: np.isnan(readings[style]).sum() for style in styles}
             styles = [style for style in styles if unread[style] == min(unread.values())]
@@ -129,7 +133,8 @@ class Format:
         if self.pattern and self.kind == DATES:
             return parsing.parse_laid_out(values, self.pattern)
         if self.kind == NUMBERS:
-            return parsing.parse_numbers(parsing.without_unit(values, self.pattern), style)
+            bare = parsing.without_affixes(values, self.prefix, self.pattern)
+            return parsing.parse_numbers(bare, style)
         texts = parsing.with_plain_offsets(values) if self.plain_offsets else values
         return parsing.parse_dates(texts, style, self.zone)
 
@@ -141,7 +146,8 @@ def find_format(column: Column) -> Format:
             return Format(EMPTY)
         if column.values.dtype.kind == "M":
             return Format(DATES, zone=column.zone)
-        could_be_dates = 19e6 < np.nanmin(column.values) <= np.nanmax(column.values) < 21e6
+        ends = np.nanmin(column.values), np.nanmax(column.values)
+        could_be_dates = all(_COMPACT_DATE.fullmatch(str(end)) for end in ends)
         return (could_be_dates and _laid_out(column)) or Format(NUMBERS)
     rows, values = column.distinct
     if all(NULL.fullmatch(str(value).strip()) for value in values):
@@ -197,7 +203,7 @@ def _laid_out(column: Column) -> Format | None:
     if all(map(_COMPACT_DATE.fullmatch, texts)):
         pattern = "%Y%m%d"
     elif all(matches := [_SHORT_DATE.fullmatch(text) for text in texts]):
-        first, last = ([int(match[n]) for match in filter(None, matches)] for n in (1, 3))
+        first, last = ([int(m[end]) for m in filter(None, matches)] for end in ("first", "last"))
         # Days run from 1 to 31. Years go beyond that, or else mostly span less.
         is_sure = max(first) > 31
         if not (is_sure or 2 * np.ptp(first) < np.ptp(last)):

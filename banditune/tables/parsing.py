@@ -60,9 +60,15 @@ def parse_numbers(values: NDArray[Any], decimal_comma: bool) -> Floats:
     return numbers
 
 
-def without_unit(values: NDArray[Any], unit: str) -> NDArray[Any]:
-    """Return the values with a unit taken off their ends."""
-    return np.array([str(v).strip().removesuffix(unit) for v in values], object) if unit else values
+def without_affixes(values: NDArray[Any], prefix: str, suffix: str) -> NDArray[Any]:
+    """Return the values with a prefix and a suffix, such as a unit, taken off each text."""
+
+    def bare(text: str) -> str:
+        return text.strip().removeprefix(prefix).removesuffix(suffix)
+
+    if not (prefix or suffix):
+        return values
+    return np.array([bare(v) if isinstance(v, str) else v for v in values], object)
 
 
 def _number(text: str, mark: str) -> float:
@@ -175,7 +181,8 @@ def _moment(text: str, day_first: bool) -> datetime | None:
     if (one.year, one.month) != (other.year, other.month):
         return None
     # Neither the range "10-50" nor the version "1.2.3" is a date.
-    if f"{one.year:04}"[2 * (one.day == other.day) :] not in text:
+    year = f"{one.year:04}"
+    if (year[2:] if one.day == other.day else year) not in text:
         return None
     # dateutil swaps day and month where the order asked for is impossible.
     if leading and int(leading[1]) != (one.day if day_first else one.month):

@@ -1,6 +1,6 @@
 """Finds the columns that the user's own families rely on, and that must not be taken from them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from inspect import isroutine
 from numbers import Integral
 from typing import Any
@@ -33,7 +33,7 @@ def needed_columns(branches: list[Branch], names: list[Any], n_left: int) -> set
         for key, dimension in branch.dimensions.items():
             is_listed = isinstance(dimension, Choice)
             for code in dimension.codes() if is_listed else dimension.code_at(np.ones(1)):
-                found.update(_references(key.rpartition("__")[2], dimension.value(code), n_left))
+                found.update(_references(key.split("__")[-1], dimension.value(code), n_left))
     return set(names) if _ANY in found else found & set(names)
 
 
@@ -52,14 +52,14 @@ def _references(key: str, value: Any, n_left: int) -> Iterator[Any]:
     elif isinstance(value, type | np.ufunc) or isroutine(value):
         if is_own(getattr(value, "__module__", None) or "builtins"):
             yield _ANY
-    elif isinstance(value, Mapping) or np.iterable(value):
+    elif np.iterable(value):
         for entry in value:
             if isinstance(entry, tuple) and len(entry) > 1:
                 # A named step, and in a ColumnTransformer its columns, which may be one position.
-                yield from _references("", entry[1], n_left)
-                for columns in entry[2:]:
-                    is_one = isinstance(columns, Integral)
-                    yield from _references("", [columns] if is_one else columns, n_left)
+                for part in entry[1:]:
+                    yield from _references(
+                        "", [part] if isinstance(part, Integral) else part, n_left
+                    )
             else:
                 yield entry if isinstance(entry, str) and key not in _BY_POSITION else _ANY
     else:

@@ -67,6 +67,11 @@ def test_numbers_that_share_a_unit_are_numbers():
     assert encode(AMOUNTS.astype(str) + np.where(FLAGS, " kg", " lb")).shape[1] > 1
 
 
+def test_a_typed_number_among_texts_with_a_unit_keeps_its_point():
+    trained = swap_marks(AMOUNTS.map("{} kg".format))
+    assert_array_equal(encode(["1,5 kg", 2.125], like=trained), [[1.5], [2.125]])
+
+
 def with_gaps(column, word):
     return column.astype(object).mask(GAPS, word)
 
@@ -338,6 +343,6 @@ def test_an_offset_after_a_zones_name_keeps_its_sign(zone, hours, n_rows):
 
 def test_a_model_from_version_0_2_reads_named_offsets_as_it_learnt_them():
     encoder = fitted(MOMENTS.dt.tz_localize("UTC"))
-    del vars(encoder.readers_[0].format)["plain_offsets"]
+    del vars(encoder.reader_.readers_[0].format)["plain_offsets"]
     texts = table(["2020-03-01 10:00 GMT+0900"])
     assert pickle.loads(pickle.dumps(encoder)).transform(texts)[0, -1] == pytest.approx(19)

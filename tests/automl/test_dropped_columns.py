@@ -11,6 +11,7 @@ from scipy import sparse
 from scipy.stats import loguniform
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
@@ -87,6 +88,13 @@ def test_a_column_that_a_family_may_rely_on_is_kept(family):
     assert model.score(X, Y) == pytest.approx(1)
     with pytest.warns(UserWarning, match="'user_id'.*your families"):
         fit({"own": family}, y=np.sort(Y))
+
+
+def test_a_row_number_that_is_kept_for_its_gaps_is_named():
+    y = np.sort(np.random.default_rng(1).normal(size=90))
+    gaps = X.assign(user_id=X["user_id"].where(X.index < 50))
+    with pytest.warns(UserWarning, match="'user_id' looks like an identifier"):
+        fit([after(SimpleImputer())], gaps, y)
 
 
 def test_own_families_take_a_sparse_matrix_of_any_width():

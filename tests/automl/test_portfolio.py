@@ -80,6 +80,13 @@ def test_features_are_named_after_their_columns_and_levels():
     assert {"numbers__day_weekday", "levels__colour_missing", "targets__town"} < set(encoded)
 
 
+@pytest.mark.filterwarnings("error")
+def test_no_column_is_dropped_and_features_take_the_names_given():
+    X = pd.DataFrame({"id": np.arange(N), "shop": "main"})
+    encoder = TableEncoder().fit(X, np.arange(N) > 99)
+    assert list(encoder.get_feature_names_out(["a", "b"])) == ["numbers__a", "levels__b_main"]
+
+
 def test_sparse_matrices_are_encoded_as_arrays_are():
     X = np.eye(N)[:, :5]
     np.testing.assert_array_equal(TableEncoder().fit_transform(sparse.csr_array(X), target()), X)
