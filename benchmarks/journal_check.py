@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from banditune.journal.checking import Check
-from banditune.journal.sampling import arms_by_folds
+from banditune.journal.sampling import saved_arms
 from banditune.scheduling.pulls import Outcome, Pull, Record, Score
 
 rng = np.random.default_rng(0)
@@ -33,12 +33,12 @@ def check_one(noise, folds, shift, spread):
         value = 100 + means[int(pull.point[0])] + change + NOISES[noise]()
         return Outcome((Score(value, {"score": value}),), 0.01)
 
-    def run(pulls):
-        reruns.extend(pulls)
-        return (fit(pull, change) for pull in pulls)
+    def run(attempts):
+        reruns.extend(attempts)
+        return (fit(pull, change).scores for pull, _ in attempts)
 
     pulls = [Pull(0, (arm,), fold) for arm, fold in product(range(len(means)), range(folds))]
-    arms = arms_by_folds([Record(0, pull, fit(pull, 0), 0) for pull in pulls])
+    arms = saved_arms([Record(0, pull, fit(pull, 0), 0) for pull in pulls])
     change = shift * rng.choice([-1, 1])
     return Check(run, [], (), all_folds=True).find_change(arms) is not None, len(reruns)
 

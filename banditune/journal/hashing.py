@@ -40,21 +40,18 @@ def _unfitted(obj: Any) -> Any:
 
 
 class Hasher:
-    """Hashes objects, and remembers what it met inside them."""
+    """Hashes objects as a `fingerprint` does, and remembers what it met inside them."""
 
-    def __init__(self) -> None:
+    def __init__(self, *objects: Any) -> None:
         # Each object is kept beside its digest so that its id is not given to another.
         self._known: dict[int, tuple[Any, bytes]] = {}
         self._depths: dict[int, int] = {}
+        self.digests = [self.digest(_unfitted(obj)) for obj in objects]
 
     @property
     def met(self) -> list[Any]:
         """Every object hashed so far, plain values, sequences and arrays aside."""
         return [obj for obj, _ in self._known.values()]
-
-    def digests(self, *objects: Any) -> list[bytes]:
-        """Return the hash of each object, as it counts in a `fingerprint`."""
-        return [self.digest(_unfitted(obj)) for obj in objects]
 
     def digest(self, obj: Any) -> bytes:
         """Return the hash of one object as it is."""

@@ -1,63 +1,64 @@
 """Runs saved fits again, to check their scores or to get their predictions back."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from banditune.objectives.functions import Generator
-from banditune.scheduling.pulls import Outcome, Pull, Score
+from banditune.scheduling.pulls import Pull, Record, Score
 from banditune.workers.protocol import Lost, Workers
 
 # Not every back end can end a fit. One is left when its limit and this time to start have passed.
 START_SECONDS = 10.0
 
-# Yields the outcome of each pull, in order, or None for one that ran out of time.
-Run = Callable[[Sequence[Pull]], Iterator[Outcome | None]]
+# A pull, and how often it was run again before. A generator's pull stands for all its steps so far.
+Attempt = tuple[Pull, int]
+# Yields the scores of each attempt in order. One that ran out of time has none.
+Rerun = Callable[[list[Attempt]], Iterator[tuple[Score, ...]]]
+
+
+def scored_pulls(record: Record) -> list[Pull]:
+    """Return a pull for each of a record's scores, whose last point gives that score again.
+
+    That point alone would not do: a model that grows in stages depends on the sizes before it.
+    """
+    pull, reached = record.pull, len(record.pull.points) - record.outcome.unreached
+    counts = range(reached - len(record.outcome.scores) + 1, reached + 1)
+    parts = (Pull.of(pull.branch, pull.points[:count], pull.fold, pull.rows) for count in counts)
+    return [replace(pull, point=part.point, fidelity=part.fidelity) for part in parts]
 
 
 @contextmanager
 def rerunner(
-    objective: Any,
-    hire: Callable[[Any], Workers],
-    fit_timeout: float | None,
-    time_budget: float | None,
-) -> Iterator[Run]:
-    """Yield a function that runs pulls as the search would, but each by itself.
-
-    A generator's pull stands for all its steps up to that one.
-    """
-    steps = objective.n_steps if isinstance(objective, Generator) else 1
-    limit = fit_timeout * steps if fit_timeout else time_budget
-    with closing(hire(partial(_rerun, objective.afresh()))) as workers:
-        yield partial(_run, workers, limit, Counter())
+    objective: Any, hire: Callable[[Any], Workers], limit: float | None
+) -> Iterator[Rerun]:
+    """Yield a function that runs pulls as the search would, but each by itself."""
+    with closing(hire(partial(_attempt, objective.afresh()))) as workers:
+        yield partial(_rerun, workers, limit)
 
 
-def _rerun(objective: Any, task: tuple[Pull, int]) -> Any:
-    return objective.train(*task) if isinstance(objective, Generator) else objective(task[0])
+def _attempt(objective: Any, attempt: Attempt) -> Any:
+    return objective.train(*attempt) if hasattr(objective, "n_steps") else objective(attempt[0])
 
 
-def _run(
-    workers: Workers, limit: float | None, attempts: Counter[Pull], pulls: Sequence[Pull]
-) -> Iterator[Outcome | None]:
-    for start in range(0, len(pulls), workers.size):
-        tickets = range(start, min(start + workers.size, len(pulls)))
+def _rerun(
+    workers: Workers, limit: float | None, attempts: list[Attempt]
+) -> Iterator[tuple[Score, ...]]:
+    patience = limit and limit + START_SECONDS
+    for start in range(0, len(attempts), workers.size):
+        tickets = range(start, min(start + workers.size, len(attempts)))
         for ticket in tickets:
-            workers.submit(ticket, (pulls[ticket], attempts[pulls[ticket]]), limit)
-            attempts[pulls[ticket]] += 1
+            workers.submit(ticket, attempts[ticket], limit)
         results: dict[int, Any] = {}
-        while len(results) < len(tickets):
-            if not (ended := workers.collect(limit and limit + START_SECONDS)):
-                break
+        while len(results) < len(tickets) and (ended := workers.collect(patience)):
             results.update(ended)
-        for ticket in set(tickets) - set(results):
-            workers.cancel(ticket)
-        for result in map(results.get, tickets):
-            if not isinstance(result, Lost):
-                yield result
-            elif result.timed_out:
-                yield None
+        for ticket in tickets:
+            if (result := results.get(ticket)) is None:
+                workers.cancel(ticket)
+                yield ()
+            elif isinstance(result, Lost):
+                yield () if result.timed_out else (Score(math.nan, error=result.reason),)
             else:
-                yield Outcome((Score(math.nan, error=result.reason),), result.seconds)
+                yield result.scores

@@ -1,21 +1,15 @@
 """Warns that a search starts over, unless its folder is shared with other searches on purpose."""
 
 import multiprocessing
-from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
-from banditune.journal.file import read_outlines
-from banditune.journal.keys import CODE, DATA, FAMILIES, FUNCTION, Outline
+from banditune.journal.file import first_starts
+from banditune.journal.keys import CODE, DATA, FAMILIES, FUNCTION
 from banditune.support.warning import warn
 
-# The searches that this process has run in each folder.
-_searches: dict[Path, list[Outline]] = defaultdict(list)
-
-
-def note_search(folder: Path, outline: Outline) -> None:
-    """Remember that this process has run a search in a folder."""
-    if outline not in (searches := _searches[folder.resolve()]):
-        searches.append(outline)
+# The journals that this program has used.
+used: set[Path] = set()
 
 
 def warn_of_restart(path: Path, why: str) -> None:
@@ -26,23 +20,25 @@ def warn_of_restart(path: Path, why: str) -> None:
     )
 
 
-def warn_of_other_key(folder: Path, outline: Outline) -> None:
+def warn_of_other_key(folder: Path, outline: dict[str, Any]) -> None:
     """Warn if a search that has no journal looks like a changed one that has."""
-    ours = _searches[folder.resolve()]
-    if _is_in_a_series(outline, ours):
+    starts = dict(first_starts(folder))
+    kin = {path: changes for path in starts if (changes := _changes(outline, starts[path]))}
+    # A series of searches, as in nested cross-validation, is no restart. Code changes only by an
+    # edit, so a function that differs otherwise holds other data. A worker cannot see its series.
+    ours = [kin[path] for path in used.intersection(kin) if CODE not in kin[path]]
+    has_other_data = any(DATA in changes or FUNCTION in changes for changes in ours)
+    if has_other_data or len(ours) > 1 or multiprocessing.parent_process():
         return
-    others = list(read_outlines(folder))
-    kin = [(_changes(outline, o), path) for path, o in others if o and _is_akin(outline, o)]
     # Several that differ in their data are a series too, run by one program after another.
-    if sum(DATA in changes for changes, _ in kin) > 1:
-        kin = [(changes, path) for changes, path in kin if DATA not in changes]
-    if kin:
-        changes, path = min(kin, key=lambda pair: len(pair[0]))
-        why = f"it differs in its {' and its '.join(changes)}"
-        if {CODE, FAMILIES} & set(changes):
+    if sum(DATA in changes for changes in kin.values()) > 1:
+        kin = {path: changes for path, changes in kin.items() if DATA not in changes}
+    if path := min(kin, key=lambda path: len(kin[path]), default=None):
+        why = f"it differs in its {' and its '.join(kin[path])}"
+        if CODE in kin[path] or FAMILIES in kin[path]:
             why += ", by an edit or by an upgrade of Python or a library"
         warn_of_restart(path, why)
-    elif not ours and (older := [path for path, other in others if other is None]):
+    elif used.isdisjoint(starts) and (older := [p for p in starts if "parts" not in starts[p]]):
         warn_of_restart(
             older[0],
             "it is from an earlier banditune, and its data, estimators, spaces or scoring differ, "
@@ -50,22 +46,9 @@ def warn_of_other_key(folder: Path, outline: Outline) -> None:
         )
 
 
-def _is_in_a_series(outline: Outline, ours: list[Outline]) -> bool:
-    """Whether the program runs one search after another, as nested cross-validation does."""
-    # A worker cannot see the searches that run beside it.
-    if multiprocessing.parent_process() is not None:
-        return True
-    kin = [_changes(outline, other) for other in ours if set(outline.names) & set(other.names)]
-    # Code changes by an edit, as in a notebook. A function that differs otherwise holds other data.
-    unedited = [changes for changes in kin if CODE not in changes]
-    return len(unedited) > 1 or any(DATA in changes or FUNCTION in changes for changes in unedited)
-
-
-def _is_akin(one: Outline, other: Outline) -> bool:
-    """Whether two searches share a family or a function's name, and are not wholly different."""
-    changes = set(_changes(one, other))
-    return bool(changes and set(one.names) & set(other.names)) and not {DATA, FAMILIES} <= changes
-
-
-def _changes(one: Outline, other: Outline) -> list[str]:
-    return [name for name, part in one.parts.items() if other.parts.get(name) != part]
+def _changes(one: dict[str, Any], other: dict[str, Any]) -> list[str]:
+    """List the parts in which two outlines differ, or none if the searches are unrelated."""
+    if set(one["names"]).isdisjoint(other.get("names", ())):
+        return []
+    changes = [name for name, part in one["parts"].items() if other["parts"].get(name) != part]
+    return [] if DATA in changes and FAMILIES in changes else changes

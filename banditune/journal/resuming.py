@@ -12,12 +12,11 @@ from banditune.journal.checking import Check
 from banditune.journal.file import Journal, claim
 from banditune.journal.hashing import Hasher, fingerprint
 from banditune.journal.keys import find_keys
-from banditune.journal.rerunning import Run, rerunner
-from banditune.journal.restarts import note_search, warn_of_other_key, warn_of_restart
-from banditune.journal.sampling import SavedArm, arms_by_folds, arms_by_steps, pull_up_to
-from banditune.journal.stamps import Stamp, holds_own_code, may_change, stamp
+from banditune.journal.rerunning import Rerun, rerunner, scored_pulls
+from banditune.journal.restarts import used, warn_of_other_key, warn_of_restart
+from banditune.journal.sampling import SavedFit, saved_arms
+from banditune.journal.stamps import likeness, may_change, own_code, stamp
 from banditune.objectives.cv.evaluation import CrossValidation
-from banditune.objectives.functions import Function, Generator
 from banditune.objectives.protocol import Objective
 from banditune.scheduling.pulls import Record
 from banditune.support.warning import warn
@@ -81,105 +80,78 @@ def resume(
     known : list of Record
         Fits that are known to hold, and so need not be run again to check a journal.
     """
-    folder, hasher, release = Path(folder).expanduser(), Hasher(), fingerprint(_own_source())[:12]
+    folder, hasher = Path(folder).expanduser().resolve(), Hasher(*objective.identity())
     keys, outline = find_keys(objective, hasher)
-    is_users = isinstance(objective, Function) or holds_own_code(hasher)
-    now = stamp(hasher) if objective.recheck or may_change(hasher) else None
+    holds_own_code = hasattr(objective, "function") or bool(own_code(hasher))
+    now = stamp(hasher) if objective.recheck or may_change(hasher) else {}
+    release, n_steps = fingerprint(_own_source()), getattr(objective, "n_steps", None)
+    limit = fit_timeout * (n_steps or 1) if fit_timeout else time_budget
     with claim(folder, keys) as (journals, new):
-        if not journals:
-            journal = new
-            # A warm start brings its fits along, and so does not start over.
-            if not known:
-                warn_of_other_key(folder, outline)
-        elif now is None and [journal.release for journal in journals] == [release]:
+        journal = new
+        # Only a journal that holds nothing but installed code, of this release, needs no check.
+        if not now and [each.release for each in journals] == [release]:
             [journal] = journals
-        else:
-            arms = {each: _arms(objective, allowed(each.records)) for each in reversed(journals)}
-            with rerunner(objective, hire, fit_timeout, time_budget) as run:
-                check = Check(run, known, _suspects(objective), all_folds=is_users)
+        elif journals:
+            standing = {j: still_valid(allowed(j.records), math.inf, retry=False) for j in journals}
+            arms = {each: saved_arms(records, n_steps) for each, records in standing.items()}
+            suspects = {n for n, each in enumerate(objective.branches) if may_change(Hasher(each))}
+            with rerunner(objective, hire, limit) as rerun:
+                check = Check(rerun, known, suspects, all_folds=holds_own_code)
                 journal = _find_valid(arms, now, check) or new
-        note_search(folder, outline)
-        # A plain cross-validation keeps no predictions, and so misses none.
-        if journal.lost and type(objective) is not CrossValidation:
-            with rerunner(objective, hire, fit_timeout, time_budget) as run:
+        elif not known:
+            # A warm start brings its fits along, and so does not start over.
+            warn_of_other_key(folder, outline)
+        used.add(journal.path)
+        with journal.opened(seed, {"release": release, **outline, **now}) as first_seed:
+            saved, seed = journal.records, seed if seed_is_chosen else first_seed
+            if journal.lost and type(objective) is not CrossValidation:
                 wanted = [record for record in journal.lost if allowed([record]) == [record]]
-                journal = _restore(journal, wanted, run)
-        with journal:
-            first_seed = journal.begin(seed, now, release, outline)
-            seed = seed if seed_is_chosen else first_seed
+                with rerunner(objective, hire, limit) as rerun:
+                    saved = _restore(journal, wanted, rerun)
             # Code that never gave a score may have been mended in a way that nothing shows.
-            retry = strict or (now is not None and all(map(_errors, journal.records)))
-            records = still_valid(journal.records, fit_timeout or math.inf, retry=retry)
+            retry = strict or (bool(now) and all(map(_errors, saved)))
+            records = still_valid(saved, fit_timeout or math.inf, retry=retry)
             # Decisions that saw a failure cannot be retraced without it.
-            left_out = len(journal.records) - len(records)
-            plan = fingerprint(rules, seed, release, left_out)[:12]
-            elapsed = max((record.elapsed for record in journal.records), default=0.0)
+            plan = fingerprint(rules, seed, release, len(saved) - len(records))[:12]
+            elapsed = max((record.elapsed for record in saved), default=0.0)
             yield Resumed(records, seed, plan, elapsed, journal.append)
 
 
-def _arms(objective: Objective, records: list[Record]) -> list[SavedArm]:
-    records = still_valid([r for r in records if r.outcome.scores], math.inf, retry=False)
-    if isinstance(objective, Generator):
-        return arms_by_steps(records, objective.n_steps)
-    return arms_by_folds(records)
-
-
 def _find_valid(
-    arms: dict[Journal, list[SavedArm]], now: Stamp | None, check: Check
+    arms: dict[Journal, list[list[SavedFit]]], now: dict[str, str], check: Check
 ) -> Journal | None:
     """Return the journal whose scores the present code gives, or else say why there is none."""
-    alike = [journal for journal in arms if _likeness(journal, now)]
-    alike.sort(key=lambda journal: _likeness(journal, now), reverse=True)
-    scored, changes = [journal for journal in alike if arms[journal]], {}
-    if exact := next((journal for journal in scored if check.is_exact(arms[journal])), None):
-        return exact
-    for journal in scored:
-        if (change := check.find_change(arms[journal])) is None:
-            return journal
-        changes[journal] = f"{change}, so something that your code reads, or a library, has changed"
-    if latest := next(filter(arms.get, arms), None):
-        edited = "your source was edited, and so was a value that the search's code names"
-        warn_of_restart(latest.path, changes.get(latest, edited))
+    alike = [journal for journal in arms if any(likeness(now, journal.starts))]
+    alike.sort(key=lambda journal: likeness(now, journal.starts), reverse=True)
+    if scored := [journal for journal in alike if arms[journal]]:
+        exact = next((journal for journal in scored if not check.distance(arms[journal])), None)
+        nearest = exact or min(scored, key=lambda journal: check.distance(arms[journal]))
+        if not (change := check.find_change(arms[nearest])):
+            return nearest
+        why = f"{change}, so something that your code reads, or a library, has changed"
+        warn_of_restart(nearest.path, why)
+    elif latest := next(filter(arms.get, arms), None):
+        why = "your source was edited, and so was a value that the search's code names"
+        warn_of_restart(latest.path, why)
     return next((journal for journal in alike if not arms[journal]), None)
 
 
-def _likeness(journal: Journal, now: Stamp | None) -> int:
-    """Rate a journal by its nearest stamp: 0 if a setting was edited since, 1 if it has none."""
-    if now is None or not journal.stamps:
-        return 1
-    if now in journal.stamps:
-        return 4
-    if any(earlier.settings == now.settings for earlier in journal.stamps):
-        return 3
-    return 2 if any(earlier.source == now.source for earlier in journal.stamps) else 0
-
-
-def _restore(journal: Journal, lost: list[Record], run: Run) -> Journal:
-    """Fit again for the predictions that are lost, and return the journal that has them saved."""
+def _restore(journal: Journal, lost: list[Record], rerun: Rerun) -> list[Record]:
+    """Fit again for the predictions that are lost, save them, and return all whole records."""
     warn(
         f"The predictions of {len(lost)} fit(s) in {journal.path.with_suffix('.kept')} are damaged "
         "or gone. Those fits are run again, and keep their saved scores."
     )
-    pulls = [pull_up_to(r.pull, len(r.pull.points) - r.outcome.unreached) for r in lost]
-    with journal:
-        for record, outcome in zip(lost, run(pulls), strict=True):
-            saved = record.outcome.scores
-            fresh = outcome.scores[-len(saved) :] if outcome else ()
-            if len(fresh) == len(saved) and fresh[-1].error == saved[-1].error:
-                scores = (replace(s, kept=f.kept) for s, f in zip(saved, fresh, strict=True))
-                journal.append(replace(record, outcome=replace(record.outcome, scores=(*scores,))))
+    for record, fresh in zip(lost, rerun([(scored_pulls(r)[-1], 0) for r in lost]), strict=True):
+        saved = record.outcome.scores
+        if len(fresh) >= len(saved) and fresh[-1].error == saved[-1].error:
+            pairs = zip(saved, fresh[-len(saved) :], strict=True)
+            scores = tuple(replace(old, kept=new.kept) for old, new in pairs)
+            journal.append(replace(record, outcome=replace(record.outcome, scores=scores)))
+    # Reading again maps the arrays, which may not all fit in memory.
     restored = Journal(journal.path)
-    # A fit that could not be made again counts as never made.
     still_lost = set(map(id, restored.lost))
-    restored.records = [record for record in restored.records if id(record) not in still_lost]
-    return restored
-
-
-def _suspects(objective: Objective) -> set[int]:
-    hashers = [Hasher() for _ in objective.branches]
-    for hasher, branch in zip(hashers, objective.branches, strict=True):
-        hasher.digest(branch)
-    return {index for index, hasher in enumerate(hashers) if may_change(hasher)}
+    return [record for record in restored.records if id(record) not in still_lost]
 
 
 def _own_source() -> list[bytes]:

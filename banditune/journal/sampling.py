@@ -3,90 +3,81 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from banditune.journal.rerunning import scored_pulls
 from banditune.scheduling.pulls import Pull, Record, Score
 
-# A fit is cheap if it took at most twice as long as the quickest, plus these seconds.
+# A fit is cheap if it took at most twice as long as the quickest, plus these seconds, within which
+# timings are mostly noise.
 CHEAP_SECONDS = 0.05
 
 
-class Saved(NamedTuple):
-    """A saved score, with the pull whose last point must give it again, and what that costs."""
+class SavedFit(NamedTuple):
+    """A saved score, with the pull that must give it again, and what that costs."""
 
     pull: Pull
     score: Score
     seconds: float
+    fold: int
+    step: int
 
 
-# What is saved of one arm: a score for each fold that it played, or that of its latest step.
-SavedArm = list[Saved]
-
-
-def pull_up_to(pull: Pull, count: int, *, lazy: bool = False) -> Pull:
-    """Return the pull of the first `count` points.
-
-    The last alone would not do: a model that grows in stages depends on the sizes before it.
-    """
-    return Pull.of(pull.branch, pull.points[:count], pull.fold, pull.rows, lazy)
-
-
-def arms_by_folds(records: list[Record]) -> list[SavedArm]:
-    """List the arms that have not failed, the winner first."""
-    arms: dict[Any, dict[int, Saved]] = defaultdict(dict)
+def saved_arms(records: list[Record], n_steps: int | None = None) -> list[list[SavedFit]]:
+    """List the arms that have not failed, the winner first, with the last step of each fold."""
+    folds: dict[Any, dict[int, SavedFit]] = defaultdict(dict)
+    failed = set()
     for record in records:
-        pull, outcome = record.pull, record.outcome
-        reached = len(pull.points) - outcome.unreached
-        for count, score in enumerate(outcome.scores, reached - len(outcome.scores) + 1):
-            own = pull_up_to(pull, count, lazy=True)
-            saved = Saved(own, score, outcome.seconds)
-            arms[pull.branch, own.point, pull.rows].setdefault(pull.fold, saved)
+        for saved, score in zip(scored_pulls(record), record.outcome.scores, strict=True):
+            pull, fold, step, is_end_mark = _read_step(saved, score, n_steps)
+            arm = pull.branch, pull.point, pull.rows
+            earlier = folds[arm].get(fold)
+            if score.error is not None:
+                failed.add(arm)
+            elif is_end_mark and earlier:
+                folds[arm][fold] = earlier._replace(pull=pull, step=step)
+            elif not is_end_mark and (earlier is None or step > earlier.step):
+                seconds = record.outcome.seconds * (step + 1)
+                folds[arm][fold] = SavedFit(pull, score, seconds, fold, step)
 
-    def rank(arm: SavedArm) -> tuple[bool, int, float]:
-        return arm[0].pull.rows is None, len(arm), fmean(saved.score.value for saved in arm)
+    def rank(fits: list[SavedFit]) -> tuple[bool, int, int, float]:
+        mean = fmean(fit.score.value for fit in fits)
+        return fits[0].pull.rows is None, len(fits), fits[0].step, mean
 
-    return sorted(filter(_is_sound, (list(a.values()) for a in arms.values())), key=rank)[::-1]
-
-
-def arms_by_steps(records: list[Record], n_steps: int) -> list[SavedArm]:
-    """The same for generators. An arm that has finished is run to whatever end it now has."""
-    paths: dict[Any, dict[int, Saved]] = defaultdict(dict)
-    for record in records:
-        pull, [score] = record.pull, record.outcome.scores
-        path = paths[pull.branch, pull.point]
-        if score.rounds is None:
-            path[pull.fold] = Saved(pull, score, record.outcome.seconds * (pull.fold + 1))
-        elif last := path.get(pull.fold - 1):
-            path[n_steps - 1] = last._replace(pull=Pull(pull.branch, pull.point, n_steps - 1))
-    arms = [[path[max(path)]] for path in paths.values() if path and _is_sound(path.values())]
-    return sorted(arms, key=lambda arm: (arm[0].pull.fold, arm[0].score.value), reverse=True)
+    arms = [list(fits.values()) for arm, fits in folds.items() if fits and arm not in failed]
+    return sorted(arms, key=rank, reverse=True)
 
 
-def _is_sound(arm: Collection[Saved]) -> bool:
-    return all(saved.score.error is None for saved in arm)
+def _read_step(pull: Pull, score: Score, n_steps: int | None) -> tuple[Pull, int, int, bool]:
+    """Return the pull to check, its fold and step, and whether the score only marks a run's end."""
+    if n_steps is None:
+        return pull, pull.fold, 0, False
+    # A run that ended by itself is finished, and is checked to whatever end it now has.
+    is_end_mark = score.rounds is not None
+    step = n_steps - 1 if is_end_mark else pull.fold
+    return replace(pull, fold=step), 0, step, is_end_mark
 
 
-def cheap_fits(arms: list[SavedArm], suspects: Collection[int]) -> list[Saved]:
-    """List the cheap fits of the arms behind the winner, those least like it first.
+def cheap_fit(arms: list[list[SavedFit]], suspects: Collection[int]) -> SavedFit | None:
+    """Return the cheap fit that is least like the winner, from the `suspects` branches if any.
 
-    Among equals the better comes first, since a poor model may score the same whatever is edited.
-    Only the `suspects` count, if any of those branches has a fit.
+    Among equals it is the better, since a poor model may score the same whatever is edited.
     """
-    winner, fits = arms[0][0].pull, [saved for arm in arms[1:] for saved in arm]
-    fits = [saved for saved in fits if saved.pull.branch in suspects] or fits
-    fits = [saved for saved in fits if saved.pull.rows is None] or fits
-    most = 2 * min((saved.seconds for saved in fits), default=0) + CHEAP_SECONDS
+    winner, fits = arms[0][0].pull, [fit for arm in arms[1:] for fit in arm]
+    fits = [fit for fit in fits if fit.pull.branch in suspects] or fits
+    fits = [fit for fit in fits if fit.pull.rows is None] or fits
+    most = 2 * min((fit.seconds for fit in fits), default=0) + CHEAP_SECONDS
 
-    def distance(saved: Saved) -> float:
-        if saved.pull.branch != winner.branch:
-            return math.inf
-        return math.dist(saved.pull.point, winner.point)
+    def distance(fit: SavedFit) -> float:
+        is_kin = fit.pull.branch == winner.branch
+        return math.dist(fit.pull.point, winner.point) if is_kin else math.inf
 
-    return sorted((saved for saved in fits if saved.seconds <= most), key=distance, reverse=True)
+    return max((fit for fit in fits if fit.seconds <= most), key=distance, default=None)
 
 
-def middling_peer(arms: list[SavedArm], fold: int) -> Saved | None:
-    """Return the median score of the other arms on a fold or at a step, if they have one."""
-    peers = [saved for arm in arms[1:] for saved in arm if saved.pull.fold == fold]
-    return sorted(peers, key=lambda saved: saved.score.value)[len(peers) // 2] if peers else None
+def median_peer(arms: list[list[SavedFit]], own: SavedFit) -> SavedFit | None:
+    """Return the median fit of the arms behind the winner, on the fold and step of its `own`."""
+    peers = [f for arm in arms[1:] for f in arm if (f.fold, f.step) == (own.fold, own.step)]
+    return sorted(peers, key=lambda fit: fit.score.value)[len(peers) // 2] if peers else None

@@ -1,7 +1,9 @@
 """The user's own code in a search, and the settings that it could read.
 
 The key leaves out values that may differ between runs of one script, such as counters. This looks
-wider, so a difference here is only a sign of an edit: see `Stamp`.
+wider: a stamp hashes the `settings` that the code names, and the `source` files that hold it.
+Either may change alone with no effect on scores, as a value may be the time of day, and a file may
+get a comment or a higher cap. When both change, a setting has been edited.
 """
 
 import os
@@ -10,38 +12,32 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from banditune.journal.code import values_read
 from banditune.journal.hashing import Hasher, fingerprint
 from banditune.support.installed import is_installed, is_own, mentioned, patches
 
 
-class Stamp(NamedTuple):
-    """Hashes of the values that the user's code names, and of the files that hold the code.
-
-    Either may change alone with no effect on scores: a value may be the time of day, and a file
-    may get a comment or a higher cap. When both change, a setting has been edited.
-    """
-
-    settings: str
-    source: str
-
-
 def may_change(hasher: Hasher) -> bool:
     """Whether what was hashed holds code for which no version in the key vouches."""
-    return holds_own_code(hasher) or any(map(_is_our_estimator, hasher.met))
+    # Our estimators import libraries, such as the boosters, that the key does not see.
+    estimators = [obj for obj in hasher.met if isinstance(obj, type) and hasattr(obj, "fit")]
+    return bool(own_code(hasher)) or any(
+        cls.__module__.startswith("banditune.") for cls in estimators
+    )
 
 
-def holds_own_code(hasher: Hasher) -> bool:
-    """Whether what was hashed holds code of the user's."""
-    return any(map(_is_own_code, _with_patches(hasher.met)))
+def own_code(hasher: Hasher) -> list[Any]:
+    """Return the user's code in what was hashed, with that patched into its libraries."""
+    patched = [value for obj in hasher.met for _, _, value in patches(obj)]
+    return list(filter(_is_own_code, hasher.met + patched))
 
 
-def stamp(hasher: Hasher) -> Stamp:
+def stamp(hasher: Hasher) -> dict[str, str]:
     """Follow every name that the hashed code mentions, in every namespace that it can reach."""
     count = -1
-    while count < len(own := list(filter(_is_own_code, _with_patches(hasher.met)))):
+    while count < len(own := own_code(hasher)):
         count = len(own)
         functions = [obj for obj in own if isinstance(obj, FunctionType)]
         names = {name for function in functions for name in mentioned(function.__code__)}
@@ -54,7 +50,15 @@ def stamp(hasher: Hasher) -> Stamp:
     for file in files:
         with suppress(OSError):  # A notebook's cell has no file.
             sources.add(Path(file).read_bytes())
-    return Stamp(fingerprint(digests), fingerprint(sources))
+    return {"settings": fingerprint(digests), "source": fingerprint(sources)}
+
+
+def likeness(now: dict[str, str], starts: list[dict[str, Any]]) -> tuple[bool, bool]:
+    """Return whether the nearest stamp of a journal has the present settings, and source."""
+    stamps = [start for start in starts if now and now.keys() <= start.keys()]
+    matches = [(s["settings"] == now["settings"], s["source"] == now["source"]) for s in stamps]
+    # Without a stamp, nothing shows an edit.
+    return max(matches, default=(False, True))
 
 
 def _digest(hasher: Hasher, setting: Any) -> bytes:
@@ -63,14 +67,6 @@ def _digest(hasher: Hasher, setting: Any) -> bytes:
     except Exception:
         # A value that the fits may never touch must not stop the search.
         return b""
-
-
-def _with_patches(objects: list[Any]) -> list[Any]:
-    return [*objects, *(value for obj in objects for _, _, value in patches(obj))]
-
-
-def _is_our_estimator(obj: Any) -> bool:
-    return isinstance(obj, type) and obj.__module__.startswith("banditune.") and hasattr(obj, "fit")
 
 
 def _is_own_code(obj: Any) -> bool:

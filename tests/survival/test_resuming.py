@@ -275,10 +275,11 @@ def test_a_record_comes_back_exactly(folder):
     fit = Pull.of(1, ((1e-300, 2.0), (1e-300, 3.0)), 2, lazy=True)
     record = Record(3, replace(fit, reason="race"), Outcome(scores, 1.5), 9.0, seen=2, plan="plan")
     folder.mkdir()
-    with Journal(folder / "key.jsonl") as journal:
+    journal = Journal(folder / "key.jsonl")
+    with journal.opened(0, {}):
         journal.append(record)
     assert repr(Journal(only_file(folder)).records) == repr([record])
-    assert len(strict_lines(only_file(folder))) == 2
+    assert len(strict_lines(only_file(folder))) == 3
 
 
 def test_a_release_that_decides_otherwise_keeps_every_saved_fit(folder, monkeypatch):

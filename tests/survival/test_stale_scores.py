@@ -72,6 +72,20 @@ def test_a_run_that_now_ends_later_is_seen(tmp_path):
     assert result.best_score == result.best_params["x"] + 4
 
 
+def test_a_run_that_now_rises_after_a_plateau_at_its_old_end_is_seen(tmp_path):
+    outside, options = Outside(), {"n_steps": 9, "max_steps": 40, "journal": tmp_path}
+
+    def objective(params):
+        for gain in [0, 1, 1, 1, 1, 2][: 3 + outside.setting]:
+            yield params["x"] + gain
+
+    tune(objective, LINE, random_state=0, **options)
+    outside.setting = 3
+    with starting_over():
+        result = tune(objective, LINE, random_state=0, **options)
+    assert result.best_score == result.best_params["x"] + 2
+
+
 @pytest.mark.parametrize("changed", range(4))
 def test_a_change_of_one_repeat_is_seen(changed, tmp_path):
     outside, options = Outside(), {"n_repeats": 4, "max_steps": 24, "journal": tmp_path}

@@ -22,7 +22,7 @@ def ridge(folder, **options):
 
 
 def new_program():
-    restarts._searches.clear()
+    restarts.used.clear()
 
 
 @pytest.mark.parametrize(
