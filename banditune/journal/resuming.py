@@ -16,7 +16,6 @@ from banditune.journal.rerunning import Rerun, rerunner, scored_pulls
 from banditune.journal.restarts import used, warn_of_other_key, warn_of_restart
 from banditune.journal.sampling import SavedFit, saved_arms
 from banditune.journal.stamps import likeness, may_change, own_code, stamp
-from banditune.objectives.cv.evaluation import CrossValidation
 from banditune.objectives.protocol import Objective
 from banditune.scheduling.pulls import Record
 from banditune.support.warning import warn
@@ -104,7 +103,7 @@ def resume(
         used.add(journal.path)
         with journal.opened(seed, {"release": release, **outline, **now}) as first_seed:
             saved, seed = journal.records, seed if seed_is_chosen else first_seed
-            if journal.lost and type(objective) is not CrossValidation:
+            if journal.lost and getattr(objective, "keeps_predictions", False):
                 wanted = [record for record in journal.lost if allowed([record]) == [record]]
                 with rerunner(objective, hire, limit) as rerun:
                     saved = _restore(journal, wanted, rerun)
