@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from banditune.journal.arrays import ArrayFile
-from banditune.journal.lines import from_record, to_line, to_record
+from banditune.journal.lines import as_step, from_record, to_line, to_record
 from banditune.objectives.cv.keeping import kept_by
 from banditune.scheduling.pulls import Record
 from banditune.support.warning import warn
@@ -37,7 +37,7 @@ class Journal:
         The fits in the order saved: all, and those of which a kept array is damaged or gone.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, are_steps: bool = False) -> None:
         self.path = path
         self.starts: list[dict[str, Any]] = []
         self._arrays = ArrayFile(path.with_suffix(".kept"))
@@ -63,6 +63,7 @@ class Journal:
                 continue
             try:
                 record = to_record(content, self._arrays)
+                record = as_step(record) if are_steps else record
             except (AttributeError, KeyError, TypeError, ValueError):
                 self._damaged.append(number)
                 continue
@@ -129,7 +130,9 @@ class Journal:
 
 
 @contextmanager
-def claim(folder: Path, keys: list[str]) -> Iterator[tuple[list[Journal], Journal]]:
+def claim(
+    folder: Path, keys: list[str], *, are_steps: bool
+) -> Iterator[tuple[list[Journal], Journal]]:
     """Lock the first of `keys` that has a journal, or else the first.
 
     Yield its journals, newest first, and the one that would come next. A key has several if code
@@ -144,7 +147,7 @@ def claim(folder: Path, keys: list[str]) -> Iterator[tuple[list[Journal], Journa
             key = next((key for key in keys if any(folder.glob(f"{key}*.jsonl"))), keys[0])
             stack.enter_context(FileLock(folder / f"{key}.lock", blocking=False))
             paths = sorted(folder.glob(f"{key}*.jsonl"), key=lambda path: (len(path.name), path))
-            journals = [Journal(path) for path in reversed(paths)]
+            journals = [Journal(path, are_steps=are_steps) for path in reversed(paths)]
             names = (folder / (f"{key}-{n}.jsonl" if n > 1 else f"{key}.jsonl") for n in count(1))
             new = Journal(next(path for path in names if path not in paths))
         yield journals, new

@@ -40,7 +40,7 @@ def rerunner(
 
 
 def _attempt(objective: Any, attempt: Attempt) -> Any:
-    return objective.train(*attempt) if hasattr(objective, "n_steps") else objective(attempt[0])
+    return objective.train(*attempt) if objective.n_steps else objective(attempt[0])
 
 
 def _rerun(

@@ -83,9 +83,9 @@ def resume(
     keys, outline = find_keys(objective, hasher)
     holds_own_code = hasattr(objective, "function") or bool(own_code(hasher))
     now = stamp(hasher) if objective.recheck or may_change(hasher) else {}
-    release, n_steps = fingerprint(_own_source()), getattr(objective, "n_steps", None)
+    release, n_steps = fingerprint(_own_source()), objective.n_steps
     limit = fit_timeout * (n_steps or 1) if fit_timeout else time_budget
-    with claim(folder, keys) as (journals, new):
+    with claim(folder, keys, are_steps=n_steps is not None) as (journals, new):
         journal = new
         # Only a journal that holds nothing but installed code, of this release, needs no check.
         if not now and [each.release for each in journals] == [release]:

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from banditune.journal.rerunning import scored_pulls
-from banditune.scheduling.pulls import Pull, Record, Score
+from banditune.scheduling.pulls import Pull, Record, Score, Status
 
 # A fit is cheap if it took at most twice as long as the quickest, plus these seconds, within which
 # timings are mostly noise.
@@ -30,15 +30,17 @@ def saved_arms(records: list[Record], n_steps: int | None = None) -> list[list[S
     folds: dict[Any, dict[int, SavedFit]] = defaultdict(dict)
     failed = set()
     for record in records:
-        for saved, score in zip(scored_pulls(record), record.outcome.scores, strict=True):
-            pull, fold, step, is_end_mark = _read_step(saved, score, n_steps)
-            arm = pull.branch, pull.point, pull.rows
+        for pull, score in zip(scored_pulls(record), record.outcome.scores, strict=True):
+            # A run that ended by itself is finished, and is checked to whatever end it now has.
+            if n_steps and score.status is Status.ENDED:
+                pull = replace(pull, step=n_steps - 1)
+            arm, fold, step = (pull.branch, pull.point, pull.rows), pull.fold, pull.step or 0
             earlier = folds[arm].get(fold)
             if score.error is not None:
                 failed.add(arm)
-            elif is_end_mark and earlier:
-                folds[arm][fold] = earlier._replace(pull=pull, step=step)
-            elif not is_end_mark and (earlier is None or step > earlier.step):
+            elif score.status is Status.ENDED:
+                folds[arm] |= {fold: earlier._replace(pull=pull, step=step)} if earlier else {}
+            elif earlier is None or step > earlier.step:
                 seconds = record.outcome.seconds * (step + 1)
                 folds[arm][fold] = SavedFit(pull, score, seconds, fold, step)
 
@@ -48,16 +50,6 @@ def saved_arms(records: list[Record], n_steps: int | None = None) -> list[list[S
 
     arms = [list(fits.values()) for arm, fits in folds.items() if fits and arm not in failed]
     return sorted(arms, key=rank, reverse=True)
-
-
-def _read_step(pull: Pull, score: Score, n_steps: int | None) -> tuple[Pull, int, int, bool]:
-    """Return the pull to check, its fold and step, and whether the score only marks a run's end."""
-    if n_steps is None:
-        return pull, pull.fold, 0, False
-    # A run that ended by itself is finished, and is checked to whatever end it now has.
-    is_end_mark = score.rounds is not None
-    step = n_steps - 1 if is_end_mark else pull.fold
-    return replace(pull, fold=step), 0, step, is_end_mark
 
 
 def cheap_fit(arms: list[list[SavedFit]], suspects: Collection[int]) -> SavedFit | None:
