@@ -13,7 +13,11 @@ class RandomState:
     """The present state of the global generators of Python, NumPy and, if loaded, PyTorch."""
 
     def __init__(self) -> None:
-        self._python, self._numpy = random.getstate(), np.random.get_state(legacy=False)  # noqa: NPY002
+        self._python = random.getstate()
+        self._numpy: Any = np.random.get_state(legacy=False)  # noqa: NPY002
+        if self._numpy["bit_generator"] == "MT19937":
+            # NumPy restores this from a list some 50 times faster than from an array.
+            self._numpy["state"]["key"] = self._numpy["state"]["key"].tolist()
         self._torch: list[Any] = []
         if torch := sys.modules.get("torch"):
             on_gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []

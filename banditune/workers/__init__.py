@@ -26,16 +26,9 @@ def open_workers(
 ) -> Workers:
     """Return the workers that `n_jobs` and ``joblib.parallel_config`` ask for.
 
-    Parameters
-    ----------
-    job : callable
-        Holds the data, and is called with each task. On threads, calls overlap.
-    n_jobs : int or None
-        As in joblib.
-    killable : bool
-        Run even a single job outside the caller's thread, so that it can be left or ended.
-    must_kill : bool
-        The same, but refuse a back end that cannot end a task.
+    `job` holds the data, and is called with each task. If `killable`, even a single job runs
+    outside the caller's thread, so that it can be left or ended. `must_kill` does the same, but
+    refuses a back end that cannot end a task.
     """
     backend, _ = get_active_backend()
     n_jobs = joblib.Parallel(n_jobs=n_jobs).n_jobs

@@ -2,9 +2,7 @@
 
 import queue
 import threading
-import time
-from abc import abstractmethod
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
@@ -12,77 +10,45 @@ from typing import Any
 import joblib
 from joblib.parallel import BatchedCalls
 
-from banditune.workers.calls import Collector, Job, Setting, attempt
+from banditune.workers.calls import BaseWorkers, Job, Setting, attempt_within
 
 
-class InlineWorkers:
+class InlineWorkers(BaseWorkers):
     """Runs each task in the caller's thread, when its result is asked for."""
 
-    size = 1
-
     def __init__(self, job: Job) -> None:
+        super().__init__(1)
         self._job = job
-        self._tasks: dict[int, Any] = {}
 
-    def now(self) -> float:
-        return time.monotonic()
-
-    def submit(self, ticket: int, task: Any, limit: float | None = None) -> None:
-        self._tasks[ticket] = task
-
-    def collect(
-        self, timeout: float | None = None, muted: Collection[int] = ()
-    ) -> list[tuple[int, Any]]:
-        if not self._tasks:
-            return []
+    def _wait(self, timeout: float | None) -> None:
         ticket = next(iter(self._tasks))
-        return [(ticket, self._job(self._tasks.pop(ticket)))]
-
-    def cancel(self, ticket: int) -> None:
-        self._tasks.pop(ticket, None)
-
-    def close(self) -> None:
-        self._tasks.clear()
+        self._ended[ticket] = self._job(self._tasks.pop(ticket))
 
 
-class CallbackWorkers(Collector):
-    """Workers that announce the end of a task from another thread. Limits are ignored."""
+class CallbackWorkers(BaseWorkers):
+    """Workers that report the end of a task from another thread. Limits are ignored."""
 
     def __init__(self, size: int) -> None:
         super().__init__(size)
-        self._news: queue.SimpleQueue[tuple[int, object, Any]] = queue.SimpleQueue()
-        # The mark tells a task from an abandoned one that had the same ticket.
-        self._running: dict[int, tuple[object, Any]] = {}
+        self._reports: queue.SimpleQueue[tuple[int, object, Any]] = queue.SimpleQueue()
 
-    @abstractmethod
-    def _start(self, task: Any, announce: Callable[[Any], None]) -> Any:
-        """Start a task and return a handle to it."""
-
-    def _finish(self, ticket: int, handle: Any, announced: Any) -> None:
-        self._ended[ticket] = announced
-
-    def submit(self, ticket: int, task: Any, limit: float | None = None) -> None:
-        mark = object()
-        handle = self._start(task, lambda announced: self._news.put((ticket, mark, announced)))
-        self._running[ticket] = mark, handle
+    def _callback(self, ticket: int) -> Callable[[Any], None]:
+        """Return the function to call when this ticket's present task ends."""
+        task = self._tasks[ticket]
+        return lambda report: self._reports.put((ticket, task, report))
 
     def _wait(self, timeout: float | None) -> None:
-        news = []
+        reports = []
         with suppress(queue.Empty):
-            news.append(self._news.get(timeout=timeout and min(timeout, threading.TIMEOUT_MAX)))
+            reports.append(
+                self._reports.get(timeout=timeout and min(timeout, threading.TIMEOUT_MAX))
+            )
             while True:
-                news.append(self._news.get_nowait())
-        for ticket, mark, announced in news:
-            if ticket in self._running and self._running[ticket][0] is mark:
-                self._finish(ticket, self._running.pop(ticket)[1], announced)
-
-    def cancel(self, ticket: int) -> None:
-        self._running.pop(ticket, None)
-        self._ended.pop(ticket, None)
-
-    def close(self) -> None:
-        for ticket in [*self._running, *self._ended]:
-            self.cancel(ticket)
+                reports.append(self._reports.get_nowait())
+        for ticket, task, report in reports:
+            # A cancelled task still reports, and its ticket may have gone to another by then.
+            if self._tasks.get(ticket) is task:
+                self._end(ticket, report)
 
 
 class ThreadWorkers(CallbackWorkers):
@@ -90,10 +56,12 @@ class ThreadWorkers(CallbackWorkers):
 
     def __init__(self, job: Job, setting: Setting, size: int) -> None:
         super().__init__(size)
-        self._call = partial(_call_in_thread, job, setting)
+        self._call = partial(attempt_within, setting.in_thread, job)
 
-    def _start(self, task: Any, announce: Callable[[Any], None]) -> None:
-        threading.Thread(target=lambda: announce(self._call(task)), daemon=True).start()
+    def submit(self, ticket: int, task: Any, limit: float | None = None) -> None:
+        call = self._tasks[ticket] = partial(self._call, task)
+        report = self._callback(ticket)
+        threading.Thread(target=lambda: report(call()), daemon=True).start()
 
 
 class BackendWorkers(CallbackWorkers):
@@ -101,10 +69,12 @@ class BackendWorkers(CallbackWorkers):
 
     def __init__(self, job: Job, setting: Setting, size: int, backend: Any) -> None:
         super().__init__(size)
-        call = _call_in_thread if getattr(backend, "uses_threads", False) else call_in_process
-        self._call = partial(call, job, setting)
+        within = (
+            setting.in_thread if getattr(backend, "uses_threads", False) else setting.in_process
+        )
+        self._call = partial(attempt_within, within, job)
         self._backend = backend
-        self._abandoned = False
+        self._handles: dict[int, Any] = {}
         with ExitStack() as stack:
             # Entering a Parallel is what configures a back end with the user's options.
             stack.enter_context(joblib.Parallel(n_jobs=size, backend=backend))
@@ -113,34 +83,23 @@ class BackendWorkers(CallbackWorkers):
             stack.enter_context(backend.retrieval_context())
             self._stack = stack.pop_all()
 
-    def _start(self, task: Any, announce: Callable[[Any], None]) -> Any:
+    def submit(self, ticket: int, task: Any, limit: float | None = None) -> None:
         batch = BatchedCalls([(self._call, (task,), {})], self._backend.get_nested_backend())
-        return self._backend.submit(batch, callback=announce)
+        self._tasks[ticket] = batch
+        self._handles[ticket] = self._backend.submit(batch, callback=self._callback(ticket))
 
-    def _finish(self, ticket: int, handle: Any, announced: Any) -> None:
+    def _end(self, ticket: int, report: Any) -> None:
+        handle = self._handles.pop(ticket)
         if self._backend.supports_retrieve_callback:
-            [self._ended[ticket]] = self._backend.retrieve_result_callback(announced)
+            [result] = self._backend.retrieve_result_callback(report)
         else:
-            [self._ended[ticket]] = self._backend.retrieve_result(handle)
-
-    def cancel(self, ticket: int) -> None:
-        self._abandoned |= ticket in self._running
-        super().cancel(ticket)
+            [result] = self._backend.retrieve_result(handle)
+        super()._end(ticket, result)
 
     def close(self) -> None:
         super().close()
         with self._stack:
-            if self._abandoned:
-                self._abandoned = False
+            # Only cancelled tasks still have a handle.
+            if self._handles:
+                self._handles.clear()
                 self._backend.abort_everything(ensure_ready=False)
-
-
-def _call_in_thread(job: Job, setting: Setting, task: Any) -> Any:
-    with setting.in_thread():
-        return attempt(job, task)
-
-
-def call_in_process(job: Job, setting: Setting, task: Any) -> Any:
-    """Return the job's result or a `Raised`, in a process that also serves others."""
-    with setting.in_process():
-        return attempt(job, task)

@@ -1,13 +1,13 @@
-"""One call of a job away from the caller: what it takes along, and how its end comes back."""
+"""Calls a job outside the caller's thread, and brings back its result or its exception."""
 
 import time
 import traceback
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import cloudpickle
 import joblib
@@ -64,12 +64,6 @@ class Raised:
     error: BaseException
     trace: str
 
-    def throw(self) -> NoReturn:
-        """Raise the error here, showing where it was first raised."""
-        if self.error.__traceback__ is None:
-            self.error.__cause__ = WorkerTraceback(f"\n{self.trace}")
-        raise self.error
-
     def __reduce__(self) -> tuple[Any, ...]:
         # An exception with a constructor of its own often pickles and then fails to load.
         error = self.error
@@ -88,36 +82,57 @@ def attempt(function: Callable[..., Any], *args: Any) -> Any:
         return Raised(error, traceback.format_exc())
 
 
-class Collector(ABC):
-    """The caller's side of workers that run by themselves."""
+def attempt_within(context: Callable[[], AbstractContextManager[None]], job: Job, task: Any) -> Any:
+    """Like `attempt`, within `Setting.in_thread` or `Setting.in_process`."""
+    with context():
+        return attempt(job, task)
+
+
+class BaseWorkers(ABC):
+    """Keeps track of the outstanding tasks, and of the results that await collection."""
 
     def __init__(self, size: int) -> None:
         self.size = size
+        self._tasks: dict[int, Any] = {}
         self._ended: dict[int, Any] = {}
+
+    @abstractmethod
+    def _wait(self, timeout: float | None) -> None:
+        """Wait at most `timeout` seconds, and call `_end` for each task that has ended."""
+
+    def _end(self, ticket: int, result: Any) -> None:
+        del self._tasks[ticket]
+        self._ended[ticket] = result
 
     def now(self) -> float:
         return time.monotonic()
 
-    @abstractmethod
-    def _wait(self, timeout: float | None) -> None:
-        """Wait at most `timeout` seconds for news, and put what has ended in `_ended`."""
+    def submit(self, ticket: int, task: Any, limit: float | None = None) -> None:
+        self._tasks[ticket] = task
 
     def collect(
         self, timeout: float | None = None, muted: Collection[int] = ()
     ) -> list[tuple[int, Any]]:
-        start = self.now()
-        while not self._ended:
+        start, left = self.now(), None
+        while self._tasks and not self._ended and left != 0:
             left = None if timeout is None else max(timeout - (self.now() - start), 0)
             self._wait(left)
-            if left == 0:
-                break
-        for ticket in muted:
-            if isinstance(end := self._ended.get(ticket), Raised):
+        for ticket, end in self._ended.items():
+            if isinstance(end, Raised) and ticket in muted:
                 self._ended[ticket] = Lost(end.trace, 0.0)
         # Results go out before an exception does, so that the caller can save them.
-        results = [(t, end) for t, end in self._ended.items() if not isinstance(end, Raised)]
-        if self._ended and not results:
-            self._ended.pop(next(iter(self._ended))).throw()
-        for ticket, _ in results:
-            del self._ended[ticket]
-        return results
+        returned = [ticket for ticket, end in self._ended.items() if not isinstance(end, Raised)]
+        if self._ended and not returned:
+            raised = self._ended.pop(next(iter(self._ended)))
+            if raised.error.__traceback__ is None:
+                raised.error.__cause__ = WorkerTraceback(f"\n{raised.trace}")
+            raise raised.error
+        return [(ticket, self._ended.pop(ticket)) for ticket in returned]
+
+    def cancel(self, ticket: int) -> None:
+        self._tasks.pop(ticket, None)
+        self._ended.pop(ticket, None)
+
+    def close(self) -> None:
+        for ticket in [*self._tasks, *self._ended]:
+            self.cancel(ticket)

@@ -1,7 +1,8 @@
-"""The life of a worker process.
+"""The main loop of a worker process, which serves one search after another.
 
-It says `UP`, and then serves one search after another. A search is a `Surroundings`, a parcel,
-any number of tasks, and `RELEASE`. Each task is answered by a `Began` and then its result.
+For each search it says `READY`, and gets the caller's surroundings, a parcel with the job, any
+number of tasks, and `RELEASE`. It answers a task with the time at which it began, on the monotonic
+clock that processes share, and then with the result.
 """
 
 import gc
@@ -13,35 +14,20 @@ import sys
 import threading
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from multiprocessing.connection import Connection
-from typing import Any, NamedTuple
+from typing import Any
 
 import cloudpickle
 import psutil
 
 from banditune.support.installed import is_installed
-from banditune.workers import files, parcel, replica
+from banditune.workers import parcel
 from banditune.workers.calls import Raised, attempt
 
-UP = RELEASE = b""
+READY = RELEASE = b""
 # As long as joblib keeps its own workers: long enough to read a result and search again.
 IDLE_SECONDS = 300
-
-
-class Surroundings(NamedTuple):
-    """What may have changed in the parent since a worker started."""
-
-    cwd: str
-    path: list[str]
-    environ: dict[str, str]
-    recursion_limit: int
-
-
-class Began(NamedTuple):
-    """The moment at which a call began, on the monotonic clock that processes share."""
-
-    at: float
 
 
 def kill_tree(process: psutil.Process) -> None:
@@ -52,7 +38,7 @@ def kill_tree(process: psutil.Process) -> None:
                 member.kill()
     reused = psutil.pid_exists(process.pid) and not process.is_running()
     if sys.platform != "win32" and not reused:
-        # The children of a worker that crashed are known by their group alone.
+        # The children of a worker that crashed can be found only by their process group.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
 
@@ -62,31 +48,36 @@ def serve(connection: Connection, lifeline: Connection, inherited: Iterable[Any]
 
     `inherited` are the files that a fork found open for writing.
     """
-    # Ctrl-C is the parent's to handle. Here it would pass for a failed fit.
+    # The parent handles Ctrl-C. Here it would look like a failed fit.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # The flag has the parent end this process at exit. Here it would bar fits from having children.
     multiprocessing.current_process().daemon = False
     _die_with_parent(lifeline)
     # Collections skip the libraries loaded so far, which makes the one after each search cheap.
     gc.freeze()
-    born, path = time.time(), None
+    born, first_path = time.time(), None
     with suppress(EOFError, ConnectionError):
-        connection.send_bytes(UP)
+        connection.send_bytes(READY)
         while connection.poll(IDLE_SECONDS):
-            surroundings = connection.recv()
-            if path is not None and (path != surroundings.path or _edited_since(born)):
+            folder, path, environ, recursion_limit = connection.recv()
+            if first_path is not None and (path != first_path or _edited_since(born)):
                 # Imported code may be out of date. The parent starts a fresh process.
                 break
-            path = surroundings.path
-            _adopt(surroundings)
-            with replica.undo:
+            first_path = sys.path[:] = path
+            os.chdir(folder)
+            os.environ.clear()
+            os.environ.update(environ)
+            sys.setrecursionlimit(recursion_limit)
+            importlib.invalidate_caches()
+            with parcel.cleanup:
                 _serve_search(connection, inherited)
             gc.collect()
+            connection.send_bytes(READY)
     os._exit(0)
 
 
 def _die_with_parent(lifeline: Connection) -> None:
-    """Nothing is ever sent down the lifeline: it stirs only when the parent's end closes."""
+    """Nothing is sent down the lifeline, so it becomes readable only when the parent is gone."""
     if sys.platform != "win32":
         os.setsid()
     if sys.platform == "linux":
@@ -116,31 +107,17 @@ def _edited_since(moment: float) -> bool:
     return False
 
 
-def _adopt(surroundings: Surroundings) -> None:
-    os.chdir(surroundings.cwd)
-    sys.path[:] = surroundings.path
-    os.environ.clear()
-    os.environ.update(surroundings.environ)
-    sys.setrecursionlimit(surroundings.recursion_limit)
-    importlib.invalidate_caches()
-
-
 def _serve_search(connection: Connection, inherited: Iterable[Any]) -> None:
-    parts, writers = parcel.receive(connection)
-    replica.lend(writers)
-    loaded = attempt(parcel.unpack, parts)
-    if isinstance(loaded, Raised):
-        while connection.recv_bytes() != RELEASE:
-            _reply(connection, loaded)
-        return
-    job, setting = loaded
-    with setting.in_process():
+    loaded = attempt(parcel.receive(connection))
+    # If the job cannot be loaded, every task is answered with the cause.
+    job, setting = (lambda _: loaded, None) if isinstance(loaded, Raised) else loaded
+    with setting.in_process() if setting else nullcontext():
         while (message := connection.recv_bytes()) != RELEASE:
             task = attempt(cloudpickle.loads, message)
-            _reply(connection, Began(time.monotonic()))
+            connection.send(time.monotonic())
             result = task if isinstance(task, Raised) else attempt(job, task)
-            # Output would be lost to a later kill.
-            files.flush([sys.stdout, sys.stderr, *inherited, *writers])
+            # Buffered output would be lost if a later fit is killed.
+            parcel.flush([sys.stdout, sys.stderr, *inherited, *parcel.received_writers])
             if isinstance(result, Raised) and isinstance(result.error, SystemExit):
                 os._exit(result.error.code if isinstance(result.error.code, int) else 1)
             _reply(connection, result)

@@ -3,126 +3,109 @@
 import threading
 import uuid
 from collections import Counter
-from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import cloudpickle
 from distributed import KilledWorker, WorkerPlugin, get_worker
 
-from banditune.workers.backends import CallbackWorkers, call_in_process
-from banditune.workers.calls import Job, Setting
+from banditune.workers.backends import CallbackWorkers
+from banditune.workers.calls import Job, Setting, attempt_within
 from banditune.workers.protocol import Lost
 
 _loading = threading.Lock()
 
 
-class _Resident(WorkerPlugin):
+class _JobPlugin(WorkerPlugin):
     """Keeps the job on a worker.
 
     Dask hands a plugin once to every worker, also to one that joins or restarts later. Scattered
     data would be thinned to one copy by the memory manager, and lost with that copy's worker.
     """
 
-    def __init__(self, job: Job, setting: Setting) -> None:
-        self._held: Any = cloudpickle.dumps((job, setting))
-
-    def load(self) -> tuple[Job, Setting]:
-        # On first use, since imports in the worker's event loop would stall its heartbeat.
-        with _loading:
-            if isinstance(self._held, bytes):
-                self._held = cloudpickle.loads(self._held)
-        return self._held
-
-
-class _Placed(NamedTuple):
-    task: Any
-    address: str | None
+    def __init__(self, job: Job) -> None:
+        self.job: Any = cloudpickle.dumps(job)
 
 
 def _fit(name: str, task: Any) -> Any:
-    resident: Any = get_worker().plugins[name]
-    job, setting = resident.load()
-    return call_in_process(job, setting, task)
+    plugin: Any = get_worker().plugins[name]
+    # Loaded on first use, since imports in the worker's event loop would stall its heartbeat.
+    with _loading:
+        if isinstance(plugin.job, bytes):
+            plugin.job = cloudpickle.loads(plugin.job)
+    return plugin.job(task)
+
+
+@dataclass
+class _DaskTask:
+    task: Any
+    options: dict[str, Any]
+    future: Any = None
+    began: float = 0.0
+    is_suspect: bool = False
 
 
 class DaskWorkers(CallbackWorkers):
     """Runs tasks through the back end's client.
 
-    Dask reruns the tasks of a dead worker by itself, and gives up on one that has seen several
-    die. That may be the culprit's neighbour, so it is blamed only once it has done the same alone.
+    Dask reruns the tasks of a dead worker, and gives up on one that has seen several die. Another
+    task on those workers may be the cause, so a suspect is run again alone before it is blamed.
     """
 
     def __init__(self, job: Job, setting: Setting, size: int, backend: Any) -> None:
         super().__init__(size)
-        self._client, self._options = backend.client, backend.submit_kwargs
+        self._client, self._options = backend.client, {"pure": False, **backend.submit_kwargs}
         self._name = f"banditune-{uuid.uuid4().hex}"
-        self._held_back: dict[int, Any] = {}
-        self._suspects: dict[int, Any] = {}
-        self._on_trial: int | None = None
-        self._places: dict[int, str] = {}
+        self._addresses: dict[int, str] = {}
         self._abandoned: list[Any] = []
+        plugin = _JobPlugin(partial(attempt_within, setting.in_process, job))
         with ExitStack() as stack:
-            self._client.register_plugin(_Resident(job, setting), name=self._name)
+            self._client.register_plugin(plugin, name=self._name)
             stack.callback(self._client.unregister_worker_plugin, self._name)
             stack.enter_context(backend.retrieval_context())
             self._stack = stack.pop_all()
 
-    def submit(self, ticket: int, task: Any, limit: float | None = None) -> None:
-        self._held_back[ticket] = task
+    def submit(self, ticket: int, task: Any, limit: float | None = None, **options: Any) -> None:
+        self._tasks[ticket] = _DaskTask(task, self._options | options)
         self._dispatch()
 
     def submit_to(self, place: int, ticket: int, task: Any, limit: float | None = None) -> None:
         """Like `submit`, on the worker that had this place before, for as long as it lives."""
         threads = self._client.nthreads()
-        if threads and self._places.get(place) not in threads:
-            taken = Counter(self._places.values())
-            self._places[place] = min(threads, key=lambda name: taken[name] / threads[name])
-        self.submit(ticket, _Placed(task, self._places.get(place)), limit)
+        if threads and self._addresses.get(place) not in threads:
+            taken = Counter(self._addresses.values())
+            self._addresses[place] = min(threads, key=lambda name: taken[name] / threads[name])
+        self.submit(ticket, task, workers=self._addresses.get(place), allow_other_workers=True)
 
     def _dispatch(self) -> None:
-        if self._on_trial in self._running:
-            return
-        self._on_trial = None
-        if not self._suspects:
-            for ticket in list(self._held_back):
-                super().submit(ticket, self._held_back.pop(ticket))
-        elif not self._running:
-            self._on_trial, task = self._suspects.popitem()
-            super().submit(self._on_trial, task)
-
-    def _start(self, task: Any, announce: Callable[[Any], None]) -> Any:
-        options, bare = {"pure": False, **self._options}, task
-        if isinstance(task, _Placed):
-            options, bare = (
-                options | {"workers": task.address, "allow_other_workers": True},
-                task.task,
-            )
-        future = self._client.submit(_fit, self._name, bare, **options)
-        future.add_done_callback(lambda _: announce(None))
-        return future, task, self.now()
+        waiting = [ticket for ticket, task in self._tasks.items() if task.future is None]
+        if suspects := [ticket for ticket, task in self._tasks.items() if task.is_suspect]:
+            waiting = suspects[:1] if len(waiting) == len(self._tasks) else []
+        for ticket in waiting:
+            task = self._tasks[ticket]
+            task.future = self._client.submit(_fit, self._name, task.task, **task.options)
+            task.began = self.now()
+            task.future.add_done_callback(self._callback(ticket))
 
     def _wait(self, timeout: float | None) -> None:
         self._dispatch()
         super()._wait(timeout)
 
-    def _finish(self, ticket: int, handle: Any, announced: Any) -> None:
-        future, task, start = handle
+    def _end(self, ticket: int, future: Any) -> None:
+        task = self._tasks[ticket]
         try:
-            self._ended[ticket] = future.result()
+            super()._end(ticket, future.result())
         except KilledWorker:
-            if ticket == self._on_trial:
+            if task.is_suspect:
                 reason = "The fit killed every Dask worker that ran it."
-                self._ended[ticket] = Lost(reason, self.now() - start)
-            else:
-                self._suspects[ticket] = task
+                super()._end(ticket, Lost(reason, self.now() - task.began))
+            task.future, task.is_suspect = None, True
 
     def cancel(self, ticket: int) -> None:
-        self._held_back.pop(ticket, None)
-        self._suspects.pop(ticket, None)
-        if ticket in self._running:
+        if ticket in self._tasks and (future := self._tasks[ticket].future):
             # Dask takes a cancelled task's thread to be free, and would queue others behind it.
-            future, _, _ = self._running[ticket][1]
             self._abandoned.append(future)
         super().cancel(ticket)
 

@@ -8,6 +8,7 @@ does once it has run in parallel, would hang in the copy. So only a process with
 """
 
 import faulthandler
+import gc
 import multiprocessing
 import os
 import signal
@@ -16,13 +17,13 @@ import threading
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
+import psutil
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from banditune.workers import files
+from banditune.workers import parcel
 
 # The allocator that PyArrow loads, with pandas. Its own fork handlers look after this thread.
 HARMLESS_THREAD = "jemalloc_bg_thd"
@@ -42,9 +43,11 @@ def fork(target: Callable[..., None], args: tuple[Any, ...], caps: dict[str, str
         if others > sum(pool["num_threads"] - 1 for pool in pools):
             return None
     # Text that is waiting in a buffer would be written by both processes.
-    writers = files.open_writers()
-    files.flush(writers)
-    process: BaseProcess = multiprocessing.get_context("fork").Process(
+    writers = []
+    if any(file.mode != "r" for file in psutil.Process().open_files()):
+        writers = [obj for obj in gc.get_objects() if type(obj) in parcel.BUFFERED_FILES]
+    parcel.flush(writers)
+    process = multiprocessing.get_context("fork").Process(
         target=_begin, args=(target, (*args, writers), caps), daemon=True
     )
     # Python's warning about threads counts the harmless one too.
@@ -73,7 +76,12 @@ def _begin(target: Callable[..., None], args: tuple[Any, ...], caps: dict[str, s
     for number in signal.valid_signals():
         if callable(signal.getsignal(number)):
             signal.signal(number, signal.SIG_DFL)
-    files.unshare_readers()
+    # Reopening gives the fork its own position in each file that is open for reading.
+    for file in psutil.Process().open_files():
+        if file.mode == "r":
+            with open(f"/proc/self/fd/{file.fd}", "rb", buffering=0) as own:
+                own.seek(file.position)
+                os.dup2(own.fileno(), file.fd, inheritable=False)
     # The libraries read their variables when they were loaded, so they must be told.
     wanted = {"blas": caps["OPENBLAS_NUM_THREADS"], "openmp": caps["OMP_NUM_THREADS"]}
     threadpool_limits({api: int(cap) for api, cap in wanted.items() if cap.isdigit()})

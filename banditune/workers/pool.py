@@ -27,12 +27,12 @@ class Worker:
 
     def __init__(self, caps: ThreadCaps, *, may_fork: bool) -> None:
         self.caps = caps
-        self.up = False
+        self.has_job = self.is_reused = False
         self.connection, their_connection = multiprocessing.Pipe()
         their_lifeline, self._lifeline = multiprocessing.Pipe(duplex=False)
         _everyone.add(self)
         args = their_connection, their_lifeline
-        # A daemon may have no children lest they be orphaned, and these die with their parent.
+        # multiprocessing bars a daemon's children as possible orphans. These die with the parent.
         parent = multiprocessing.current_process()
         with _lock, their_connection, their_lifeline:
             was_daemon, parent.daemon = parent.daemon, False
@@ -93,21 +93,20 @@ def hire(caps: ThreadCaps, *, may_fork: bool) -> Worker:
     return Worker(caps, may_fork=may_fork)
 
 
-def rest(worker: Worker) -> None:
-    """Keep a worker that holds no job for a later search.
+def release(worker: Worker) -> None:
+    """Have an idle worker drop its job, and keep it for a later search.
 
     A fork is ended instead: it is quick to make, and holds on to the caller's memory and files.
     """
     if worker.is_fork:
         worker.kill()
         return
+    if worker.has_job:
+        with suppress(OSError):
+            worker.connection.send_bytes(child.RELEASE)
+    worker.has_job, worker.is_reused = False, True
     with _lock:
         _idle.append(worker)
-
-
-def keep_spare(caps: ThreadCaps, *, may_fork: bool) -> None:
-    """See to it that the next `hire` finds a worker that has at least begun to start."""
-    rest(hire(caps, may_fork=may_fork))
 
 
 def _disown() -> None:

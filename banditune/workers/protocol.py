@@ -47,7 +47,7 @@ class Workers(Protocol):
 
         A result is the job's return value or a `Lost`. An exception from the job is raised
         here, but for the `muted` tickets it is a `Lost`. The list is empty only if `timeout`
-        seconds pass first.
+        seconds pass first, or no task is outstanding.
         """
 
     def cancel(self, ticket: int) -> None:

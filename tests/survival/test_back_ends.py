@@ -8,6 +8,7 @@ import threading
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import joblib
 import numpy as np
@@ -67,12 +68,9 @@ def observed(probe, **options):
 
 
 def run_once(job):
-    workers = open_workers(job, 2)
-    try:
+    with closing(open_workers(job, 2)) as workers:
         workers.submit(0, None)
         [(_, result)] = workers.collect()
-    finally:
-        workers.close()
     return result
 
 
@@ -152,6 +150,16 @@ def test_a_warm_worker_never_runs_an_edited_modules_old_code(monkeypatch, tmp_pa
         (tmp_path / "edited.py").write_text(f"def answer(): return {answer}")
         assert observed(importlib.import_module("edited").answer, n_jobs=1, fit_timeout=9) == answer
         del sys.modules["edited"]
+
+
+def test_any_number_of_outdated_warm_workers_is_replaced(monkeypatch, tmp_path):
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        with closing(open_workers(abs, 5)) as workers:
+            for place in range(5):
+                workers.submit_to(place, place, 0)
+                workers.collect()
+        monkeypatch.syspath_prepend(tmp_path)
+        assert run_once(lambda _: sys.path[0]) == str(tmp_path)
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, lambda a: a[:, 1:], pd.DataFrame])

@@ -16,7 +16,7 @@ from tests.programs import run_script
 pytestmark = pytest.mark.filterwarnings("error:The fits need")
 
 SHOP = """
-import abc, dataclasses, enum, functools, importlib, logging, os, sqlite3, threading
+import abc, dataclasses, enum, functools, importlib, logging, os, sqlite3, threading, time
 from numpy.random import rand
 from random import random
 import stock.prices
@@ -70,6 +70,13 @@ def locked():
         LOG.write(".")
         return PRICE
 
+def accessors(rate=0):
+    def set_rate(value):
+        nonlocal rate
+        rate = value
+    return set_rate, lambda: rate
+
+set_rate, get_rate = accessors()
 OPTIONS = Options()
 """
 
@@ -85,6 +92,8 @@ SETTINGS = {
     "container of handles": ("MIXED['price']", "shop.MIXED['price'] = value"),
     "patched function": ("helper()", "shop.helper = lambda: value"),
     "decorated functions": ("(cached() + weigh(0)) / 2", "shop.PRICE = value"),
+    "closures": ("set_rate(PRICE) or get_rate()", "shop.PRICE = value"),
+    "import by C code": ("PRICE * time.strptime('1', '%d').tm_mday", "shop.PRICE = value"),
     "lock and log": ("locked()", "shop.PRICE = value"),
 }
 
