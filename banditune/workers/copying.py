@@ -32,7 +32,8 @@ MAIN = "__main__"
 REFLECTION = frozenset({MAIN, "eval", "exec", "globals", "modules"})
 # What the import system keeps in a module. A copy gets its own.
 MACHINERY = frozenset({"__builtins__", "__loader__", "__spec__"})
-FUNCTION_ATTRIBUTES = (*functools.WRAPPER_ASSIGNMENTS, "__defaults__", "__kwdefaults__", "__dict__")
+LABELS = ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__")
+FUNCTION_ATTRIBUTES = (*LABELS, "__defaults__", "__kwdefaults__", "__dict__")
 LOCKS = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock"}
 CACHED_FUNCTION = type(functools.cache(len))
 
@@ -135,9 +136,9 @@ class _Scout(ModulePickler):
             if {name, name.rpartition(".")[2]} & self._words:
                 self._copies(name)
         copied = sorted((name for name in self._own if name in self.modules), key=MAIN.__eq__)
-        files = {name: vars(module).get("__file__") for name, module in self._own.items()}
-        withheld = {name for name in files if files[name]} - {*copied, MAIN}
-        yield _Call(_replace_modules, {name: files[name] for name in copied}, withheld)
+        files = {name: vars(self._own[name]).get("__file__") for name in copied}
+        on_disk = {name for name, module in self._own.items() if "__file__" in vars(module)}
+        yield _Call(_replace_modules, files, on_disk - {*copied, MAIN})
         for name in copied:
             module, is_whole = _Call(import_module, name), name != MAIN or self._words & REFLECTION
             for key, value in vars(self._own[name]).copy().items():
