@@ -1,16 +1,14 @@
 """The baselines that propose without looking at scores: grid, random and successive halving."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import count, islice
 
 import numpy as np
 
 from banditune.comparison.runs import Contest
-from banditune.comparison.trials import Trial, Tuner
-from banditune.scheduling.pulls import Point
-from banditune.space.dimensions import Dimension, Range
-from banditune.space.families import Branch
+from banditune.comparison.trials import Trial
+from banditune.space.dimensions import Dimension, Point, Range
 
 # Each round of halving keeps a third of the arms on thrice the rows, as in scikit-learn.
 FACTOR = 3
@@ -18,90 +16,55 @@ FACTOR = 3
 MIN_ROWS = 40
 
 
-class Grid(Tuner):
-    """Every point in the order of ``GridSearchCV``."""
-
-    def __init__(self, contest: Contest) -> None:
-        self._trials = (
-            Trial(index, point)
-            for index, branch in enumerate(contest.branches)
-            for point in branch.points()
-        )
-
-    def ask(self) -> Trial | None:
-        return next(self._trials, None)
+def grid_trials(contest: Contest) -> Iterator[Trial]:
+    """Yield every point in the order of ``GridSearchCV``."""
+    for index, branch in enumerate(contest.branches):
+        for point in branch.points():
+            yield Trial(index, point)
 
 
-class Random(Tuner):
-    """Draws as ``RandomizedSearchCV`` makes them."""
-
-    def __init__(self, contest: Contest) -> None:
-        self._trials = (Trial(*arm) for arm in draw_arms(contest.branches, contest.seed))
-
-    def ask(self) -> Trial | None:
-        return next(self._trials, None)
-
-
-class Halving(Tuner):
-    """Successive halving over training rows, on random arms.
+def halving_trials(contest: Contest) -> Iterator[Trial | None]:
+    """Yield the trials of successive halving over training rows, on random arms.
 
     One bracket cannot be sized to a budget in seconds, so there is a series of them: 3 arms,
     then 9, and so on while the first round still gets `MIN_ROWS` rows. The last size repeats.
     """
-
-    def __init__(self, contest: Contest) -> None:
-        self._arms = draw_arms(contest.branches, contest.seed)
-        self._rows = min(len(train) for train, _ in contest.splits)
-        self._rounds = self._brackets()
-        self._waiting: list[Trial] = []
-        self._open = 0
-
-    def _brackets(self) -> Iterator[list[Trial]]:
-        deepest = int(math.log(max(self._rows / MIN_ROWS, 1), FACTOR))
-        for bracket in count(1):
-            depth = min(bracket, deepest)
-            arms = list(islice(self._arms, FACTOR**depth))
-            if not arms:
-                return
-            for level in range(depth, 0, -1):
-                trials = [Trial(*arm, rows=self._rows // FACTOR**level) for arm in arms]
-                yield trials
-                trials.sort(key=lambda trial: -trial.mean if trial.is_sound else math.inf)
-                arms = [(t.branch, t.point) for t in trials[: math.ceil(len(trials) / FACTOR)]]
-            yield [Trial(*arm) for arm in arms]
-
-    def ask(self) -> Trial | None:
-        if not self._waiting and not self._open:
-            self._waiting = next(self._rounds, [])[::-1]
-        if not self._waiting:
-            return None
-        self._open += 1
-        return self._waiting.pop()
-
-    def tell(self, trial: Trial) -> None:
-        self._open -= 1
+    drawn, rows = random_trials(contest), min(len(train) for train, _ in contest.splits)
+    deepest = int(math.log(max(rows / MIN_ROWS, 1), FACTOR))
+    for bracket in count(1):
+        depth = min(bracket, deepest)
+        if not (kept := list(islice(drawn, FACTOR**depth))):
+            return
+        for level in range(depth, -1, -1):
+            trials = [
+                Trial(t.branch, t.point, rows // FACTOR**level if level else None) for t in kept
+            ]
+            yield from trials
+            while not all(trial.ended for trial in trials):
+                yield None
+            trials.sort(key=lambda trial: -trial.mean if math.isfinite(trial.mean) else math.inf)
+            kept = trials[: math.ceil(len(trials) / FACTOR)]
 
 
-def draw_arms(branches: Sequence[Branch], seed: int) -> Iterator[tuple[int, Point]]:
+def random_trials(contest: Contest) -> Iterator[Trial]:
     """Yield random arms, none twice, until there are none left.
 
     As in scikit-learn, every point of a grid is as likely as any other. Otherwise every branch is.
     """
-    rng = np.random.default_rng(seed)
+    branches, rng = contest.branches, np.random.default_rng(contest.seed)
     left = np.array([branch.size for branch in branches])
     by_size = all(branch.is_grid for branch in branches)
     seen: list[set[Point]] = [set() for _ in branches]
     while left.any():
         weights = left if by_size else (left > 0)
         index = int(rng.choice(len(branches), p=weights / weights.sum()))
-        dimensions = branches[index].dimensions.values()
-        point = tuple(_draw(dimension, rng) for dimension in dimensions)
+        point = tuple(_draw(dimension, rng) for dimension in branches[index].axes)
         # A distribution of unknown size may have few values, so only there are repeats allowed.
         while point in seen[index] and math.isfinite(left[index]):
-            point = tuple(_draw(dimension, rng) for dimension in dimensions)
+            point = tuple(_draw(dimension, rng) for dimension in branches[index].axes)
         seen[index].add(point)
         left[index] -= 1
-        yield index, point
+        yield Trial(index, point)
 
 
 def _draw(dimension: Dimension, rng: np.random.Generator) -> float:

@@ -9,12 +9,40 @@ from sklearn.utils import get_tags
 
 from banditune.comparison.runs import Contest, Finish
 from banditune.objectives.cv.folds import Folds
+from banditune.objectives.cv.problem import Problem
 from banditune.scheduling.pulls import Pull
 from banditune.space.families import configure
 from banditune.support.arrays import Ints
 
 
-def set_aside(folds: Folds, share: float, seed: int) -> tuple[Ints, Ints]:
+def divide(whole: Contest, problem: Problem, share: float) -> tuple[Contest, Contest]:
+    """Return a repeat's contest, and the one in which its winners meet the held-out rows.
+
+    The contest's folds are drawn on its own rows by `whole.splitter`. Folds that were listed in
+    advance cannot be drawn again, so they lose the held-out rows.
+    """
+    folds = problem.folds
+    rows, held_out = _set_aside(folds, share, whole.seed)
+    pairwise = get_tags(whole.branches[0].typical).input_tags.pairwise
+    X, y = folds.take(rows, rows if pairwise else None), folds.target(rows)
+    params, cv = folds.select(whole.params, rows), whole.splitter
+    if isinstance(cv, list | PredefinedSplit):
+        kept = [[np.searchsorted(rows, s[np.isin(s, rows)]) for s in pair] for pair in folds.splits]
+        cv = [(train, test) for train, test in kept if len(train) and len(test)]
+        if not cv:
+            raise ValueError(
+                "No split of cv keeps rows on both sides once the held-out rows are taken away. "
+                "Pass a splitter, such as KFold or TimeSeriesSplit, or lower test_size."
+            )
+    contest = replace(whole, X=X, y=y, params=params)
+    drawn = contest.problem(cv)
+    return (
+        replace(contest, splits=drawn.folds.splits, splitter=drawn.splitter),
+        replace(whole, splits=[(rows, held_out)], splitter=problem.splitter),
+    )
+
+
+def _set_aside(folds: Folds, share: float, seed: int) -> tuple[Ints, Ints]:
     """Return the rows to search and the rows to hold out, each in its original order.
 
     Where the folds follow time, the two parts keep the folds' gap, and their groups apart if the
@@ -33,27 +61,6 @@ def set_aside(folds: Folds, share: float, seed: int) -> tuple[Ints, Ints]:
             f"{len(held_out)} to hold out. Change it, so that both sides get some."
         )
     return searched, held_out
-
-
-def restrict(whole: Contest, folds: Folds, rows: Ints) -> Contest:
-    """Return a contest on some rows only, with folds drawn on them by `whole.splitter`.
-
-    Folds that were listed in advance cannot be drawn again, so they lose the other rows.
-    """
-    pairwise = get_tags(whole.branches[0].typical).input_tags.pairwise
-    X, y = folds.take(rows, rows if pairwise else None), folds.target(rows)
-    params, cv = folds.select(whole.params, rows), whole.splitter
-    if isinstance(cv, list | PredefinedSplit):
-        kept = [[np.searchsorted(rows, s[np.isin(s, rows)]) for s in pair] for pair in folds.splits]
-        cv = [(train, test) for train, test in kept if len(train) and len(test)]
-        if not cv:
-            raise ValueError(
-                "No split of cv keeps rows on both sides once the held-out rows are taken away. "
-                "Pass a splitter, such as KFold or TimeSeriesSplit, or lower test_size."
-            )
-    contest = replace(whole, X=X, y=y, params=params, splitter=cv)
-    problem = contest.draw_folds()
-    return replace(contest, splits=problem.folds.splits, splitter=problem.splitter)
 
 
 def held_out_score(whole: Contest, winner: Finish | None) -> float:

@@ -3,7 +3,7 @@
 import math
 import sys
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -13,12 +13,11 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.utils import check_random_state
 from tqdm.auto import tqdm
 
-from banditune.comparison.holdout import held_out_score, restrict, set_aside
+from banditune.comparison.holdout import divide, held_out_score
 from banditune.comparison.result import Comparison
 from banditune.comparison.runs import Contest, Run
 from banditune.comparison.strategies import read_strategies
-from banditune.comparison.warming import warm_workers
-from banditune.objectives.cv.problem import Problem
+from banditune.comparison.trials import warm_workers
 from banditune.reports.naming import metric_name
 from banditune.space.dimensions import is_number
 from banditune.support.messages import suggest
@@ -105,18 +104,27 @@ def compare(
         estimators, param_distributions, X, y, [], scoring, params, time_budget, max_fits, n_jobs
     )
     searches = read_strategies(strategies, whole.branches)
-    baseline = _choose_baseline(baseline, list(searches))
+    if baseline is None:
+        baseline = next(name for name in ("optuna", "optuna_pruned", *searches) if name in searches)
+    if baseline not in searches:
+        hint = suggest(baseline, searches)
+        raise ValueError(f"baseline={baseline!r} is not one of the strategies. {hint}")
     if isinstance(random_state, np.random.Generator):
         random_state = np.random.RandomState(random_state.bit_generator)
     seeds = check_random_state(random_state).randint(2**31 - 1, size=n_repeats).tolist()
 
     runs: dict[str, list[Run]] = {name: [] for name in searches}
     held_out: dict[str, list[float]] = {name: [] for name in searches}
-    whole = replace(whole, splitter=cv)
-    problem, total = whole.draw_folds(), n_repeats * len(searches)
+    problem, total = whole.problem(cv), n_repeats * len(searches)
     # With disable=None, tqdm draws only in a terminal or a notebook. A log gets a line a repeat.
     with tqdm(total=total, unit="search", disable=None if verbose else True) as bar:
-        for repeat, (contest, final) in enumerate(_repeats(whole, problem, test_size, seeds), 1):
+        for repeat, seed in enumerate(seeds, 1):
+            contest, final = divide(replace(whole, seed=seed, splitter=cv), problem, test_size)
+            if not contest.allows(0, n_folds := len(contest.splits)):
+                raise ValueError(
+                    f"max_fits={max_fits} cannot score one arm on all {n_folds} folds. "
+                    f"Raise it to at least {n_folds}."
+                )
             if verbose and bar.disable:
                 print(f"Repeat {repeat} of {n_repeats}", file=sys.stderr, flush=True)
             for name, search in searches.items():
@@ -135,22 +143,6 @@ def compare(
     return Comparison(runs, scores, baseline, time_budget, max_fits, metric, ratio)
 
 
-def _repeats(
-    whole: Contest, problem: Problem, share: float, seeds: list[int]
-) -> Iterator[tuple[Contest, Contest]]:
-    """Yield each repeat's contest, and the one in which its winners meet the held-out rows."""
-    folds = problem.folds
-    for seed in seeds:
-        searched, held_out = set_aside(folds, share, seed)
-        contest = restrict(replace(whole, seed=seed), folds, searched)
-        if not contest.allows(0, len(contest.splits)):
-            raise ValueError(
-                f"max_fits={contest.max_fits} cannot score one arm on all {len(contest.splits)} "
-                f"folds. Raise it to at least {len(contest.splits)}."
-            )
-        yield contest, replace(whole, splits=[(searched, held_out)], splitter=problem.splitter)
-
-
 def _check_numbers(time_budget: Any, max_fits: Any, n_repeats: Any, test_size: Any) -> None:
     if time_budget is None and max_fits is None:
         raise ValueError("A comparison needs a budget. Pass time_budget in seconds, or max_fits.")
@@ -162,15 +154,6 @@ def _check_numbers(time_budget: Any, max_fits: Any, n_repeats: Any, test_size: A
             raise ValueError(f"{name} must be a whole number of at least 1, got {count!r}.")
     if not (is_number(test_size) and 0 < test_size < 1):
         raise ValueError(f"test_size must be a share between 0 and 1, got {test_size!r}.")
-
-
-def _choose_baseline(baseline: str | None, names: list[str]) -> str:
-    if baseline is None:
-        return next(name for name in ("optuna", "optuna_pruned", *names) if name in names)
-    if baseline not in names:
-        hint = suggest(baseline, names)
-        raise ValueError(f"baseline={baseline!r} is not one of the strategies. {hint}")
-    return baseline
 
 
 def _warn_of_failures(runs: dict[str, list[Run]]) -> None:

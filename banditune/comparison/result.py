@@ -2,24 +2,27 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from banditune.comparison.plot import plot_curves
 from banditune.comparison.runs import Run
 from banditune.comparison.speedup import CONFIDENCE, Progress, speedup, speedup_interval
+from banditune.plots import canvas
 from banditune.reports.intervals import CONFIDENCE as HELD_OUT_CONFIDENCE
 from banditune.reports.intervals import paired_intervals
-from banditune.reports.tables import html_table, signed, text_table
+from banditune.reports.tables import counted, html_table, signed, text_table
 from banditune.support.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-UNITS = ("seconds", "fits")
+# Early arms can be so bad that they flatten the rest, so the plot starts at the worst score that
+# any strategy still has at this share of the budget.
+VIEW_FROM = 0.1
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -72,9 +75,7 @@ class Comparison:
         """
         if strategy not in self.runs:
             raise ValueError(f"Unknown strategy {strategy!r}. Choose from {list(self.runs)}.")
-        if unit not in (None, *UNITS):
-            raise ValueError(f"unit must be 'seconds' or 'fits', got {unit!r}.")
-        unit = unit or self.unit
+        unit = canvas.check_unit(unit or self.unit)
         runs = self.runs[strategy]
         return Progress.of([[(getattr(f, unit), f.score) for f in run.finishes] for run in runs])
 
@@ -90,46 +91,44 @@ class Comparison:
         ``held_out_difference`` is the held-out score minus the baseline's. ``held_out_low`` and
         ``held_out_high`` bound it with 95% confidence, and are infinite if the noise is unknown.
         """
-        rows = [self._row(name) for name in self.runs]
-        return {column: [row[column] for row in rows] for column in rows[0]}
+        columns: dict[str, list[Any]] = {"strategy": list(self.runs)}
+        peer, differences = self.progress(self.baseline), self._held_out_intervals()
+        for name, runs in self.runs.items():
+            scores = np.array([run.winner.score if run.winner else math.nan for run in runs])
+            ours = self.progress(name)
+            ratio, (low, high) = speedup(ours, peer), speedup_interval(ours, peer)
+            difference, least, most = differences.get(name, [math.nan] * 3)
+            row = {
+                "cv_score": scores.mean(),
+                "cv_score_std": scores.std(),
+                "held_out_score": self.held_out[name].mean(),
+                "held_out_score_std": self.held_out[name].std(),
+                "arms": np.mean([run.n_arms for run in runs]),
+                "fits": np.mean([run.n_fits for run in runs]),
+                "seconds": np.mean([run.seconds for run in runs]),
+                "reached_at": ours.reaches(peer.mean[-1]) if ratio > 0 else math.nan,
+                "speedup": ratio or math.nan,
+                "speedup_low": low,
+                "speedup_high": high,
+                "held_out_difference": difference,
+                "held_out_low": least,
+                "held_out_high": most,
+            }
+            for key, value in row.items():
+                columns.setdefault(key, []).append(float(value))
+        return columns
 
-    @cached_property
-    def _differences(self) -> dict[str, list[float]]:
-        """Each strategy's held-out difference from the baseline, and the ends of its interval."""
-        found = {name: [math.nan] * 3 for name in self.runs}
-        names = [self.baseline, *(name for name in self.runs if name != self.baseline)]
-        names = [name for name in names if np.isfinite(self.held_out[name]).all()]
-        if self.baseline in names:
-            scores = np.array([self.held_out[name] for name in names])
-            # Repeats on the same rows say nothing of the luck of those rows, as one repeat does.
-            scores = scores.mean(axis=1, keepdims=True) if self.test_ratio is None else scores
-            intervals = np.transpose(paired_intervals(scores, self.test_ratio or 0))
-            found.update(zip(names, intervals.tolist(), strict=True))
-        return found
-
-    def _row(self, name: str) -> dict[str, Any]:
-        runs, ours, peer = self.runs[name], self.progress(name), self.progress(self.baseline)
-        scores = np.array([run.winner.score if run.winner else math.nan for run in runs])
-        ratio = speedup(ours, peer)
-        low, high = speedup_interval(ours, peer)
-        difference, least, most = self._differences[name]
-        return {
-            "strategy": name,
-            "cv_score": float(scores.mean()),
-            "cv_score_std": float(scores.std()),
-            "held_out_score": float(self.held_out[name].mean()),
-            "held_out_score_std": float(self.held_out[name].std()),
-            "arms": float(np.mean([run.n_arms for run in runs])),
-            "fits": float(np.mean([run.n_fits for run in runs])),
-            "seconds": float(np.mean([run.seconds for run in runs])),
-            "reached_at": ours.reaches(peer.mean[-1]) if ratio > 0 else math.nan,
-            "speedup": ratio or math.nan,
-            "speedup_low": low,
-            "speedup_high": high,
-            "held_out_difference": difference,
-            "held_out_low": least,
-            "held_out_high": most,
-        }
+    def _held_out_intervals(self) -> dict[str, Floats]:
+        """Return each scored strategy's difference from the baseline, and its interval's ends."""
+        names = dict.fromkeys([self.baseline, *self.runs])
+        scored = [name for name in names if np.isfinite(self.held_out[name]).all()]
+        if self.baseline not in scored:
+            return {}
+        scores = np.array([self.held_out[name] for name in scored])
+        # Repeats on the same rows say nothing of the luck of those rows, so they count as one.
+        scores = scores.mean(axis=1, keepdims=True) if self.test_ratio is None else scores
+        intervals = np.transpose(paired_intervals(scores, self.test_ratio or 0))
+        return dict(zip(scored, intervals, strict=True))
 
     def plot(self, ax: "Axes | None" = None, *, unit: str | None = None) -> "Axes":
         """Draw each strategy's best score so far, as a mean over the repeats.
@@ -145,33 +144,59 @@ class Comparison:
         -------
         matplotlib.axes.Axes
         """
-        curves = {name: self.progress(name, unit) for name in self.runs}
         unit = unit or self.unit
-        ends = {
-            name: max(run.n_fits if unit == "fits" else run.seconds for run in runs)
-            for name, runs in self.runs.items()
-        }
-        return plot_curves(curves, ends, self.baseline, unit, self.metric, ax)
+        finals = self.progress(self.baseline, unit).best[:, -1]
+        scored = np.isfinite(finals).all()
+        # Repeats hold out different rows, which shifts all their scores alike: no uncertainty.
+        levels = finals[:, None] if scored else 0
+        curves = []
+        for name, runs in self.runs.items():
+            progress = self.progress(name, unit)
+            spent = progress.spent[np.isfinite(progress.mean)]
+            if len(spent):
+                end = max(run.n_fits if unit == "fits" else run.seconds for run in runs)
+                spent = np.append(spent, end)
+            best = progress.at(spent)
+            error = (best - levels).std(axis=0) / np.sqrt(max(len(runs) - 1, 1))
+            curves.append(canvas.Curve(name, spent, best.mean(axis=0), error))
 
-    def _table(self) -> list[list[str]]:
-        scored = math.isfinite(self.summary["cv_score"][list(self.runs).index(self.baseline)])
-        lines = [["strategy", "CV score", "held-out score", "held-out difference"]]
-        lines[0] += ["arms", "fits", "seconds", "speed-up"]
-        for values in zip(*self.summary.values(), strict=True):
-            row = dict(zip(self.summary, values, strict=True))
-            lines.append(
-                [
-                    row["strategy"],
-                    _spread(row["cv_score"], row["cv_score_std"]),
-                    _spread(row["held_out_score"], row["held_out_score_std"]),
-                    "baseline" if row["strategy"] == self.baseline else _difference(row),
-                    f"{row['arms']:.0f}",
-                    f"{row['fits']:.0f}",
-                    f"{row['seconds']:.1f}",
-                    _speedup(row) if scored else "-",
-                ]
-            )
-        return lines
+        ax = canvas.axes(ax)
+        keys = canvas.draw_curves(ax, curves, steps=True)
+        if scored:
+            line = ax.axhline(finals.mean(), color=canvas.GREY, linestyle=":")
+            keys.append((f"final score of {self.baseline}", line))
+        if drawn := [curve for curve in curves if len(curve.x)]:
+            start = VIEW_FROM * max(curve.x[-1] for curve in drawn)
+            low = min(curve.y[curve.x <= start].max(initial=curve.y[0]) for curve in drawn)
+            high = max(curve.y[-1] + curve.reach[-1] for curve in drawn)
+            if margin := (high - low) * ax.get_ymargin():
+                ax.set_ylim(low - margin, high + margin)
+        ax.set(xlabel=unit, xlim=(0, None))
+        ax.set_ylabel(f"best cross-validation {self.metric} so far", parse_math=False)
+        canvas.legend(ax, keys)
+        return ax
+
+    def _cells(self, write: Callable[..., str], *keys: str) -> list[str]:
+        """Write a cell for each strategy from some columns of `summary`."""
+        return list(map(write, *(self.summary[key] for key in keys)))
+
+    def _table(self) -> dict[str, list[str]]:
+        differences = self._cells(
+            _difference, "held_out_difference", "held_out_low", "held_out_high"
+        )
+        differences[list(self.runs).index(self.baseline)] = "baseline"
+        speedups = self._cells(_speedup, "speedup", "speedup_low", "speedup_high")
+        scored = all(run.winner for run in self.runs[self.baseline])
+        return {
+            "strategy": list(self.runs),
+            "CV score": self._cells(_spread, "cv_score", "cv_score_std"),
+            "held-out score": self._cells(_spread, "held_out_score", "held_out_score_std"),
+            "held-out difference": differences,
+            "arms": self._cells("{:.0f}".format, "arms"),
+            "fits": self._cells("{:.0f}".format, "fits"),
+            "seconds": self._cells("{:.1f}".format, "seconds"),
+            "speed-up": speedups if scored else ["-"] * len(speedups),
+        }
 
     def _notes(self) -> list[str]:
         n_repeats = len(self.runs[self.baseline])
@@ -180,8 +205,7 @@ class Comparison:
         interval = f" ({CONFIDENCE:.0%} interval)" if n_repeats > 1 else ""
         notes = [
             f"Scores are {self.metric} (higher is better).",
-            f"Mean ± standard deviation over {n_repeats} repeat{'s' * (n_repeats > 1)} "
-            f"of at most {budget}.",
+            f"Mean ± standard deviation over {counted(n_repeats, 'repeat')} of at most {budget}.",
             f"Speed-up: in {self.unit}, to the final CV score of {self.baseline}{interval}.",
             *self._verdicts(),
         ]
@@ -193,17 +217,16 @@ class Comparison:
     def _verdicts(self) -> list[str]:
         """Say which held-out differences are within noise, and which are not."""
         groups: dict[str, list[str]] = defaultdict(list)
-        for name, (difference, low, high) in self._differences.items():
-            if name != self.baseline and not math.isnan(difference):
-                verdict = (
-                    "better than" if low > 0 else "worse than" if high < 0 else "within noise of"
-                )
-                groups["unknown" if math.isinf(high) else verdict].append(name)
-        if groups.pop("unknown", None):
-            return [
-                "Held-out differences may be within noise: measuring that takes several repeats "
-                "on different rows."
-            ]
+        for name, (_, low, high) in self._held_out_intervals().items():
+            if name == self.baseline:
+                continue
+            if math.isinf(high):
+                return [
+                    "Held-out differences may be within noise: measuring that takes several "
+                    "repeats on different rows."
+                ]
+            verdict = "better than" if low > 0 else "worse than" if high < 0 else "within noise of"
+            groups[verdict].append(name)
         return [
             f"Held out, {verdict} {self.baseline} ({HELD_OUT_CONFIDENCE:.0%} interval): "
             f"{', '.join(names)}."
@@ -221,19 +244,12 @@ def _spread(mean: float, deviation: float) -> str:
     return f"{mean:#.4g} ± {deviation:.2g}" if math.isfinite(mean) else "-"
 
 
-def _difference(row: dict[str, Any]) -> str:
-    difference, low, high = (row[f"held_out_{key}"] for key in ("difference", "low", "high"))
-    if math.isnan(difference):
-        return "-"
-    return signed(difference) + (
-        f" ({signed(low)} to {signed(high)})" if math.isfinite(low) else ""
-    )
+def _difference(difference: float, low: float, high: float) -> str:
+    interval = f" ({signed(low)} to {signed(high)})" if math.isfinite(low) else ""
+    return "-" if math.isnan(difference) else signed(difference) + interval
 
 
-def _speedup(row: dict[str, Any]) -> str:
-    ratio, low, high = (
-        f"{row[key]:.2g}" if 0 < row[key] < 10 else f"{row[key]:.0f}"
-        for key in ("speedup", "speedup_low", "speedup_high")
-    )
-    text = "not reached" if math.isnan(row["speedup"]) else ratio
-    return f"{text} ({low} to {high})" if row["speedup_high"] > 0 else text
+def _speedup(ratio: float, low: float, high: float) -> str:
+    texts = [f"{value:.2g}" if 0 < value < 10 else f"{value:.0f}" for value in (ratio, low, high)]
+    text = "not reached" if math.isnan(ratio) else texts[0]
+    return f"{text} ({texts[1]} to {texts[2]})" if high > 0 else text

@@ -60,24 +60,15 @@ class Contest:
     def cv(self) -> DrawnSplits:
         return DrawnSplits(self.splits, self.splitter)
 
-    def evaluator(self) -> CrossValidation:
-        """Return the job that gives a baseline a plain fresh fit of an arm on a fold."""
-        problem = prepare(
-            self.branches,
-            self.X,
-            self.y,
-            self.params,
-            cv=self.cv,
-            scoring=self.scoring,
-            refit=False,
-        )
-        return CrossValidation(problem, share=False, lean=False)
-
-    def draw_folds(self) -> Problem:
-        """Check the data, and split it as `splitter` says."""
+    def problem(self, cv: Any) -> Problem:
+        """Check the data, and split it as `cv` says."""
         caps = self.max_fits or math.inf, self.time_budget or math.inf
         data = self.X, self.y, self.params
-        return prepare(self.branches, *data, cv=self.splitter, scoring=self.scoring, caps=caps)
+        return prepare(self.branches, *data, cv=cv, scoring=self.scoring, refit=False, caps=caps)
+
+    def evaluator(self) -> CrossValidation:
+        """Return the job that gives a baseline a plain fresh fit of an arm on a fold."""
+        return CrossValidation(self.problem(self.cv), share=False, lean=False)
 
     def allows(self, seconds: float, fits: int) -> bool:
         """Whether a result that lands at this moment counts."""

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from banditune.support.arrays import Floats, Ints
 
@@ -38,22 +37,21 @@ class Progress:
         """Build it from each run's (spent, score) pairs. A run with no score yet has `start`."""
         gains = []
         for run in runs:
-            gains.append([(0.0, start)])
-            for spent, score in run:
-                if score > gains[-1][-1][1]:
-                    gains[-1].append((spent, score))
-        steps = [np.array(run).T for run in gains]
-        shared = np.unique(np.concatenate([when for when, _ in steps]))
-        return cls(shared, np.array([best[_step(when, shared)] for when, best in steps]))
+            when, scores = np.array([(0, start), *run], float).T
+            best, first = np.unique(np.fmax.accumulate(scores), return_index=True)
+            gains.append((when[first], best))
+        spent = np.unique(np.concatenate([when for when, _ in gains]))
+        steps = [best[when.searchsorted(spent, "right") - 1] for when, best in gains]
+        return cls(spent, np.array(steps))
 
     @property
     def mean(self) -> Floats:
         """The mean over the runs at each step."""
         return self.best.mean(axis=0)
 
-    def at(self, spent: float) -> Floats:
-        """Return each run's best score once so much is spent."""
-        return self.best[:, _step(self.spent, spent)]
+    def at(self, spent: Floats | float) -> Floats:
+        """Return each run's best score once so much is spent; a column for each, if several."""
+        return self.best[:, self.spent.searchsorted(spent, "right") - 1]
 
     def reaches(self, target: float) -> float:
         """Return what is spent when the mean first gets to a target; infinity if never."""
@@ -61,7 +59,7 @@ class Progress:
         there = np.isfinite(mean) & (mean >= target - ROUNDING * abs(target))
         return float(self.spent[there.argmax()]) if there.any() else math.inf
 
-    def pick(self, runs: NDArray[np.integer]) -> "Progress":
+    def pick(self, runs: Ints) -> "Progress":
         """Return the progress of some of the runs."""
         return Progress(self.spent, self.best[runs])
 
@@ -92,7 +90,3 @@ def speedup_interval(
     ratios = np.array([speedup(ours.pick(runs), peer.pick(runs), budget) for runs in distinct])
     low, high = np.nanquantile(ratios[which], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
     return float(low), float(high)
-
-
-def _step(steps: Floats, spent: Floats | float) -> Ints | np.intp:
-    return np.searchsorted(steps, spent, side="right") - 1

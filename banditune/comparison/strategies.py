@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from time import perf_counter
@@ -10,10 +10,10 @@ from typing import Any
 
 from sklearn.exceptions import FitFailedWarning
 
-from banditune.comparison.blind import Grid, Halving, Random
+from banditune.comparison.blind import grid_trials, halving_trials, random_trials
 from banditune.comparison.runs import Contest, Finish, Run, best_of
-from banditune.comparison.tpe import TPE, PrunedTPE
-from banditune.comparison.trials import Tuner, run_trials
+from banditune.comparison.tpe import TPE
+from banditune.comparison.trials import Baseline, run_trials
 from banditune.policies.names import NAMES, as_policy
 from banditune.reports.source import Source
 from banditune.search import BanditSearchCV
@@ -22,12 +22,12 @@ from banditune.support.messages import suggest
 
 Strategy = Callable[[Contest], Run]
 
-BASELINES: dict[str, Callable[[Contest], Tuner]] = {
-    "random": Random,
-    "grid": Grid,
-    "halving": Halving,
+BASELINES: dict[str, Baseline] = {
+    "random": random_trials,
+    "grid": grid_trials,
+    "halving": halving_trials,
     "optuna": TPE,
-    "optuna_pruned": PrunedTPE,
+    "optuna_pruned": partial(TPE, pruned=True),
 }
 
 
@@ -36,14 +36,12 @@ def read_strategies(strategies: Any, branches: Sequence[Branch]) -> dict[str, St
     if isinstance(strategies, Mapping):
         given = {str(name): strategy for name, strategy in strategies.items()}
     elif isinstance(strategies, list | tuple):
-        given = {}
+        given, copies = {}, Counter[str]()
         for strategy in strategies:
-            name = stem = strategy if isinstance(strategy, str) else _describe(strategy)
-            copies = 1
-            while name in given:
-                copies += 1
-                name = f"{stem}-{copies}"
-            given[name] = strategy
+            has_repr = type(strategy).__repr__ is not object.__repr__
+            name = str(strategy) if has_repr else type(strategy).__name__
+            copies[name] += 1
+            given[name if copies[name] == 1 else f"{name}-{copies[name]}"] = strategy
     else:
         raise TypeError(
             f"strategies must be a list or a dict, got {strategies!r}. "
@@ -65,10 +63,6 @@ def as_strategy(strategy: Any) -> Strategy:
             hint = suggest(strategy.lower(), [*NAMES, *BASELINES])
             raise ValueError(f"Unknown strategy {strategy!r}. {hint}")
     return partial(run_bandit, as_policy(strategy))
-
-
-def _describe(policy: Any) -> str:
-    return type(policy).__name__ if type(policy).__repr__ is object.__repr__ else repr(policy)
 
 
 def _check_grid(branches: Sequence[Branch]) -> None:

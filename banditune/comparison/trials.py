@@ -1,18 +1,20 @@
 """The loop that runs a baseline's trials on the same kind of workers as the bandit's pulls."""
 
 import math
-from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
+from operator import is_
 from time import perf_counter
 
 from banditune.comparison.runs import Contest, Finish, Run, best_of
+from banditune.objectives.cv.evaluation import CrossValidation
 from banditune.reports.naming import arm_name
-from banditune.scheduling.pulls import Outcome, Point, Pull, Score
-from banditune.workers import open_workers
-from banditune.workers.protocol import Lost, Workers
+from banditune.scheduling.pulls import Outcome, Pull
+from banditune.space.dimensions import Point
+from banditune.workers import Lost, open_workers
 
 # Waiting this long for a late fit is quicker than killing its worker and starting another.
 GRACE_SECONDS = 0.5
@@ -20,46 +22,27 @@ GRACE_SECONDS = 0.5
 
 @dataclass(eq=False)
 class Trial:
-    """One arm on its way through the folds; on a subset of the training rows if `rows` is set."""
+    """One arm on its way through the folds; on a subset of the training rows if `rows` is set.
+
+    If `prunes` is set, the folds run one at a time, and it is asked after each whether to stop.
+    """
 
     branch: int
     point: Point
     rows: int | None = None
+    prunes: Callable[["Trial"], bool] | None = None
     scores: list[float] = field(default_factory=list)
-    ordered: int = 0
+    submitted: int = 0
+    ended: bool = False
 
     @property
     def mean(self) -> float:
         """The mean score so far; NaN if a fit failed."""
         return sum(self.scores) / len(self.scores)
 
-    @property
-    def is_sound(self) -> bool:
-        """Whether every fit so far gave a score."""
-        return math.isfinite(self.mean)
 
-
-class Tuner(ABC):
-    """A baseline: it proposes trials and hears how they end.
-
-    Attributes
-    ----------
-    fold_by_fold : bool
-        Whether a trial waits for each fold's score before it starts the next, as pruning needs.
-    """
-
-    fold_by_fold = False
-
-    @abstractmethod
-    def ask(self) -> Trial | None:
-        """Return a new trial, or None if there is none until the open ones have ended."""
-
-    def prunes(self, trial: Trial) -> bool:
-        """Whether to drop a trial that has folds left."""
-        return False
-
-    def tell(self, trial: Trial) -> None:  # noqa: B027 (a blind search needs no results)
-        """Hear of a trial that finished, failed or was pruned."""
+# A baseline yields its trials, and None while it has to wait for those that are running.
+Baseline = Callable[[Contest], Iterable[Trial | None]]
 
 
 class Scoresheet:
@@ -89,15 +72,13 @@ class Scoresheet:
         self.n_fits += 1
         self._arms.add((trial.branch, trial.point))
         self._family_seconds[name] += outcome.seconds
-        if isinstance(outcome, Lost):
-            score = Score(math.nan, error=outcome.reason)
-        else:
-            score = outcome.scores[0]
-        trial.scores.append(score.value)
-        if score.error:
-            self._errors.append(score.error)
-        complete = len(trial.scores) == len(self.contest.splits) and trial.rows is None
-        if complete and trial.is_sound:
+        trial.scores.append(math.nan if isinstance(outcome, Lost) else outcome.scores[0].value)
+        if error := outcome.reason if isinstance(outcome, Lost) else outcome.scores[0].error:
+            self._errors.append(error)
+        complete = len(trial.scores) == len(self.contest.splits)
+        failed = not math.isfinite(trial.mean)
+        trial.ended = complete or failed or (trial.prunes is not None and trial.prunes(trial))
+        if complete and not failed and trial.rows is None:
             finish = Finish(seconds, self.n_fits, trial.mean, name, params, branch.family)
             self.finishes.append(finish)
         return True
@@ -109,7 +90,7 @@ class Scoresheet:
 
 
 def run_trials(
-    make_tuner: Callable[[Contest], Tuner],
+    baseline: Baseline,
     contest: Contest,
     *,
     killable: bool = True,
@@ -120,65 +101,55 @@ def run_trials(
     The clock starts where the bandit's does: before the data is checked and sent to the workers.
     Without `killable`, one job runs in this process, and its last fit may outlast the budget.
     """
-    sheet = Scoresheet(contest)
-    killable = killable and contest.time_budget is not None
+    sheet, budget = Scoresheet(contest), contest.time_budget
+    killable = killable and budget is not None
     with closing(open_workers(contest.evaluator(), contest.n_jobs, killable=killable)) as workers:
-        loop = _Loop(make_tuner(contest), workers, sheet)
-        while not enough(sheet) and loop.step():
-            pass
+        ready = _ready_trials(iter(baseline(contest)), len(contest.splits))
+        running: dict[int, Trial] = {}
+        while not enough(sheet):
+            ticket = sheet.n_fits + len(running) + 1
+            has_room = len(running) < workers.size and contest.allows(sheet.seconds, ticket)
+            if has_room and (trial := next(ready)):
+                pull = Pull.of(trial.branch, (trial.point,), trial.submitted, trial.rows)
+                workers.submit(ticket, pull)
+                running[ticket] = trial
+                trial.submitted += 1
+                continue
+            results = workers.collect(budget and max(budget - sheet.seconds, 0)) if running else []
+            in_time = [sheet.add(running.pop(ticket), outcome) for ticket, outcome in results]
+            if not (results and all(in_time)):
+                break
         run = sheet.close()
-        loop.drain()
+        # Running fits get a moment to end, so that their workers live on.
+        deadline, n_left = workers.now() + GRACE_SECONDS, len(running)
+        while n_left and (late := workers.collect(max(deadline - workers.now(), 0))):
+            n_left -= len(late)
     return run
 
 
-class _Loop:
-    def __init__(self, tuner: Tuner, workers: Workers, sheet: Scoresheet) -> None:
-        self.tuner, self.workers, self.sheet, self.contest = tuner, workers, sheet, sheet.contest
-        self.open: list[Trial] = []
-        self.running: dict[int, Trial] = {}
-        self.tickets = 0
+def _ready_trials(new: Iterator[Trial | None], n_folds: int) -> Iterator[Trial | None]:
+    """Yield the oldest trial whose next fold can start, or else the baseline's next, if any."""
+    begun: list[Trial] = []
+    while True:
+        begun = [trial for trial in begun if not trial.ended and trial.submitted < n_folds]
+        ready = (t for t in begun if t.prunes is None or t.submitted == len(t.scores))
+        trial = next(ready, None)
+        if trial is None and (trial := next(new, None)):
+            begun.append(trial)
+        yield trial
 
-    def step(self) -> bool:
-        """Fill the workers and take in what ends next. Return whether to go on."""
-        while len(self.running) < self.workers.size and (trial := self._next()):
-            fit = Pull.of(trial.branch, (trial.point,), trial.ordered, trial.rows)
-            trial.ordered += 1
-            self.tickets += 1
-            self.running[self.tickets] = trial
-            self.workers.submit(self.tickets, fit)
-        if not self.running:
-            return False
-        budget = self.contest.time_budget
-        results = self.workers.collect(budget and max(budget - self.sheet.seconds, 0))
-        in_time = [self._take(*result) for result in results]
-        return bool(in_time) and all(in_time)
 
-    def drain(self) -> None:
-        """Give running fits a moment to end, so that their workers live on; drop the results."""
-        deadline = self.workers.now() + GRACE_SECONDS
-        while self.running and (
-            late := self.workers.collect(max(deadline - self.workers.now(), 0))
-        ):
-            for ticket, _ in late:
-                del self.running[ticket]
+def warm_workers(contest: Contest) -> None:
+    """Start the workers and have them import the estimators, so that no strategy pays for that.
 
-    def _next(self) -> Trial | None:
-        if not self.contest.allows(self.sheet.seconds, self.tickets + 1):
-            return None
-        for trial in self.open:
-            waiting = self.tuner.fold_by_fold and trial.ordered > len(trial.scores)
-            if trial.ordered < len(self.contest.splits) and not waiting:
-                return trial
-        if new := self.tuner.ask():
-            self.open.append(new)
-        return new
-
-    def _take(self, ticket: int, outcome: Outcome | Lost) -> bool:
-        trial = self.running.pop(ticket)
-        if not self.sheet.add(trial, outcome):
-            return False
-        ended = len(trial.scores) == len(self.contest.splits) or not trial.is_sound
-        if trial in self.open and (ended or self.tuner.prunes(trial)):
-            self.open.remove(trial)
-            self.tuner.tell(trial)
-        return True
+    It is needed before every search, since one that ends on a running fit kills that worker.
+    """
+    # Unpickling this job does the imports; calling it does nothing of note.
+    job = partial(is_, (contest.branches, CrossValidation))
+    killable = contest.time_budget is not None
+    with closing(open_workers(job, contest.n_jobs, killable=killable)) as workers:
+        for ticket in range(workers.size):
+            workers.submit(ticket, None)
+        cold = workers.size
+        while cold:
+            cold -= len(workers.collect())

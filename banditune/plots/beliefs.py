@@ -6,8 +6,9 @@ import numpy as np
 
 from banditune.bandit.experiment import Bandit, Context
 from banditune.beliefs.checks import check_count
-from banditune.plots.canvas import GREY, LABEL_WIDTH, MAX_ROWS, label_rows, row_axes, title
-from banditune.plots.scale import lowest_shown, metric_label, natural
+from banditune.plots.arms import arm_label, lowest_shown, metric_label, natural
+from banditune.plots.canvas import GREY, MAX_ROWS, row_axes, title
+from banditune.reports import Reports
 from banditune.reports.intervals import CONFIDENCE
 from banditune.reports.leaderboard import Leaderboard
 from banditune.reports.standings import Standings
@@ -16,13 +17,11 @@ from banditune.reports.tables import counted
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from banditune.search import BanditSearchCV
-
 VERDICT_COLOURS = {"winner": "C0", "equivalent": "C2", "undecided": GREY, "worse": "C3"}
 
 
 def plot_beliefs(
-    search_or_bandit: "BanditSearchCV | Bandit",
+    search_or_bandit: Reports | Bandit,
     ax: "Axes | None" = None,
     *,
     top: int = MAX_ROWS,
@@ -65,7 +64,6 @@ def _plot_search(
     standings: Standings, ax: "Axes | None", top: int, tolerance: float | None
 ) -> "Axes":
     board = Leaderboard(standings, tolerance, top, per_family=False)
-    ax = row_axes(ax, len(board["arm"]))
     best, verdicts = standings.mean[board["arm"][0]], ["winner", *board["verdict"][1:]]
     gaps = standings.sign * np.array([board[key] for key in ("difference", "low", "high")])
     middle, (low, high) = best + gaps[0], best + np.sort(gaps[1:], axis=0)
@@ -75,22 +73,17 @@ def _plot_search(
     # An interval is cut as far above the winner as below it.
     ends = np.where(np.isfinite(low), np.clip([low, high], floor, 2 * best - floor), np.nan)
 
+    remarks = [
+        f"{verdict}, {counted(n, standings.source.fold)}"
+        for verdict, n in zip(verdicts, board["n_folds"], strict=True)
+    ]
+    ax = row_axes(ax, [arm_label(standings, arm) for arm in board["arm"]], remarks)
     ax.axvspan(*natural(standings, band), color=VERDICT_COLOURS["equivalent"], alpha=0.12, lw=0)
     ax.axvline(natural(standings, best), color=VERDICT_COLOURS["winner"], linewidth=0.8)
-    colours = np.array([VERDICT_COLOURS[verdict] for verdict in verdicts])
-    off = middle < floor
+    colours, off = np.array([VERDICT_COLOURS[verdict] for verdict in verdicts]), middle < floor
     _draw(ax, natural(standings, np.where(off, np.nan, middle)), natural(standings, ends), colours)
-    if off.any():
-        edge = np.full(off.sum(), natural(standings, floor))
-        ax.scatter(edge, np.flatnonzero(off), c=colours[off], marker=">" if standings.loss else "<")
-    label_rows(
-        ax,
-        [_numbered(standings, arm) for arm in board["arm"]],
-        [
-            f"{verdict}, {counted(n, standings.source.fold)}"
-            for verdict, n in zip(verdicts, board["n_folds"], strict=True)
-        ],
-    )
+    edge = np.full(off.sum(), natural(standings, floor))
+    ax.scatter(edge, np.flatnonzero(off), c=colours[off], marker=">" if standings.loss else "<")
     ax.set_xlabel(metric_label(standings), parse_math=False)
     shown = _share(len(verdicts), len(standings.ranked))
     title(ax, f"{shown} against the winner, with {CONFIDENCE:.0%} intervals")
@@ -102,7 +95,7 @@ def _plot_bandit(bandit: Bandit, ax: "Axes | None", top: int, context: Context |
     counts = dict(zip(bandit.arms, map(int, bandit.belief.sample(bandit.arms)[0]), strict=True))
     active = set(bandit.active_arms)
     arms = sorted(values, key=lambda arm: (arm not in active, not counts[arm], -values[arm]))[:top]
-    ax = row_axes(ax, len(arms))
+    ax = row_axes(ax, [str(arm) for arm in arms], [counted(counts[arm], "reward") for arm in arms])
     middle = np.array([values[arm] for arm in arms])
     ends = np.full((2, len(arms)), np.nan)
     heading = _share(len(arms), len(values))
@@ -111,27 +104,17 @@ def _plot_bandit(bandit: Bandit, ax: "Axes | None", top: int, context: Context |
         heading += f", with {CONFIDENCE:.0%} intervals"
     leading = [row == 0 and counts[arm] > 0 and arm in active for row, arm in enumerate(arms)]
     _draw(ax, middle, ends, np.where(leading, VERDICT_COLOURS["winner"], GREY))
-    label_rows(ax, [str(arm) for arm in arms], [counted(counts[arm], "reward") for arm in arms])
     ax.set_xlabel(f"{'best' if bandit.objective == 'max' else 'mean'} reward (higher is better)")
     title(ax, heading)
     return ax
 
 
 def _draw(ax: "Axes", middle: Any, ends: Any, colours: Any) -> None:
+    """Draw a point in each row, and its interval where that is known."""
     rows = np.arange(len(middle))
-    known = np.isfinite(ends).all(axis=0)
-    ax.hlines(
-        rows[known], ends[0, known], ends[1, known], colors=colours[known].tolist(), linewidth=2
-    )
+    ax.hlines(rows, ends[0], ends[1], colors=colours.tolist(), linewidth=2)
     ax.scatter(middle, rows, c=colours.tolist(), zorder=3)
     ax.use_sticky_edges = False
-    ax.locator_params(axis="x", nbins=6)
-
-
-def _numbered(standings: Standings, arm: int) -> str:
-    """Return an arm's label with its row, since shortened parameters can look alike."""
-    row = f" [{arm}]" if standings.params[arm] else ""
-    return standings.describe(arm, LABEL_WIDTH - len(row)) + row
 
 
 def _share(shown: int, total: int) -> str:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from banditune.plots.canvas import COLOURS, GREY, WIDTH, axes, bold, title
-from banditune.plots.scale import lowest_shown, metric_label, natural
+from banditune.plots.arms import lowest_shown, mark_arms, metric_label, natural
+from banditune.plots.canvas import COLOURS, WIDTH, axes, bold, title
 from banditune.reports import Reports
 from banditune.reports.naming import as_code
 from banditune.reports.standings import Standings
@@ -26,11 +26,10 @@ MAX_PANELS, COLUMNS, MAX_CATEGORIES = 12, 3, 10
 PANEL_WIDTH, PANEL_HEIGHT, MARGIN_HEIGHT = 3.5, 2.6, 1.0
 # Up to this many numbers get a tick each.
 MAX_TICKS = 7
+# A log axis of up to this many decades has room for two ticks in each.
+FEW_DECADES = 2.5
 # Characters of a category, and of all a panel's tick labels before they are slanted.
 CATEGORY_WIDTH, TICKS_WIDTH = 24, 40
-# Beyond this many arms in a panel, marks are small and faint so that their density shows.
-CROWD = 150
-MARKS = ("winner", "finished", "unfinished (estimate)", "off the scale", "failed")
 
 
 class Panel(NamedTuple):
@@ -80,23 +79,19 @@ def plot_parameters(
     ax = axes(ax, width=width, height=height + MARGIN_HEIGHT)
     cells = _divide(ax, len(panels), n_rows, n_columns)
 
-    floor = _floor(standings, np.concatenate([panel.arms for panel in panels]))
-    colours = dict(zip(standings.ranked_families, COLOURS, strict=False))
+    # Poor settings matter here, so the scale reaches further down than in a race.
+    scores = standings.mean[np.intersect1d(standings.ranked, np.hstack([p.arms for p in panels]))]
+    floor = lowest_shown(scores, scores[:0])
+    if len(scores):
+        floor = lowest_shown(scores, np.maximum(floor, [np.median(scores)]))
     keys: dict[str, Any] = {}
     for index, (cell, panel) in enumerate(zip(cells, panels, strict=True)):
-        x = _lay_out(cell, standings, panel)
-        keys = _draw(cell, standings, panel, x, floor, colours) | keys
-        # A long name is broken into lines, since it must stay whole.
-        name = panel.name if len(panel.name) <= TICKS_WIDTH else panel.name.replace("__", "__\n")
-        cell.set_xlabel(name, parse_math=False)
+        keys |= _draw(cell, standings, panel, floor)
         cell.tick_params(labelsize="small", labelleft=index % n_columns == 0)
-        if panel.family is not None and len(standings.allocation) > 1:
-            title(cell, shorten(panel.family, TICKS_WIDTH))
 
-    labels = [label for label in MARKS if label in keys]
-    entries = {"handles": [keys[label] for label in labels], "labels": labels, "fontsize": "small"}
+    entries = {"handles": list(keys.values()), "labels": list(keys), "fontsize": "small"}
     if own:
-        more = f"; {counted(hidden, 'more panel')} with family= or params=" * bool(hidden)
+        more = f"; {counted(hidden, 'more panel')} with family= or params=" if hidden else ""
         ax.figure.suptitle(standings.describe_spending() + more, fontsize="medium")
         ax.figure.supylabel(metric_label(standings), fontsize="medium", parse_math=False)
         ax.figure.legend(**entries, loc="outside lower center", ncols=5, frameon=False)
@@ -142,13 +137,6 @@ def _labels(values: list[Any]) -> list[str]:
     return [texts[id(value)] for value in values]
 
 
-def _floor(standings: Standings, arms: Ints) -> float:
-    """Return the lowest score shown. Poor settings matter here, so it is lower than in a race."""
-    scores = standings.mean[np.intersect1d(standings.ranked, arms)]
-    floor = lowest_shown(scores, scores[:0])
-    return lowest_shown(scores, np.maximum(floor, [np.median(scores)])) if len(scores) else floor
-
-
 def _divide(ax: "Axes", n_panels: int, n_rows: int, n_columns: int) -> list["Axes"]:
     """Shrink axes to the first cell of a grid in their place, and add the others."""
     if n_panels == 1:
@@ -164,107 +152,99 @@ def _divide(ax: "Axes", n_panels: int, n_rows: int, n_columns: int) -> list["Axe
     return [ax, *others]
 
 
+def _draw(ax: "Axes", standings: Standings, panel: Panel, floor: float) -> dict[str, Any]:
+    """Draw a panel, and return a key for each kind of mark that it has."""
+    x, y = _lay_out(ax, standings, panel), standings.mean[panel.arms]
+    failed, keys = standings.failed[panel.arms], {}
+    if (won := panel.arms == standings.winner).any():
+        (keys["winner"],) = ax.plot(x[won], natural(standings, y[won]), "*", ms=12, **bold())
+    keys |= mark_arms(ax, standings, panel.arms[~failed], x[~failed], y[~failed], floor, COLOURS[0])
+    if failed.any():
+        edge = np.full(failed.sum(), 1.0 if standings.loss else 0.0)
+        place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
+        (keys["failed"],) = ax.plot(x[failed], edge, "x", color="C3", markersize=5, **place)
+    # A long name is broken into lines, since it must stay whole.
+    name = panel.name if len(panel.name) <= TICKS_WIDTH else panel.name.replace("__", "__\n")
+    ax.set_xlabel(name, parse_math=False)
+    if panel.family is not None and len(standings.allocation) > 1:
+        title(ax, shorten(panel.family, TICKS_WIDTH))
+    return keys
+
+
 def _lay_out(ax: "Axes", standings: Standings, panel: Panel) -> Floats:
     """Set up the horizontal axis, and return each arm's place on it.
 
     Numbers lie on a linear or a log scale. Other values follow them at even steps, best first,
     except that a zero on a log scale comes before them.
     """
-    numbers = np.array([v if is_number(v) else np.nan for v in panel.values], float)
-    numbers[np.isinf(numbers)] = np.nan
-    log = _is_logarithmic(standings, panel, np.unique(numbers[numbers > 0]))
-    log = log and not (numbers < 0).any()
-    zero = log & (numbers == 0)
-    on_scale = ~np.isnan(numbers) & ~zero
+    numbers = np.array(
+        [v if is_number(v) and abs(v) < np.inf else np.nan for v in panel.values], float
+    )
+    log = _is_logarithmic(standings, panel, numbers)
     # Places are worked out on the logarithms, and turned back at the end.
-    warp, unwarp = (np.log, np.exp) if log else (np.asarray, np.asarray)
-    distinct, x = np.unique(numbers[on_scale]), np.zeros(len(numbers))
-    x[on_scale] = warp(numbers[on_scale])
-    low, high = warp(distinct[[0, -1]]) if len(distinct) else (0, -1)
+    with np.errstate(divide="ignore"):
+        x = np.log10(numbers) if log else numbers.copy()
+    distinct = np.unique(x[np.isfinite(x)])
+    low, high = distinct[[0, -1]] if len(distinct) else (0, 0)
     step = (high - low) / min(len(distinct) - 1, 4) if len(distinct) > 1 else 1
+    ticks = _ticks(distinct, step, log)
+    if (zero := np.isinf(x)).any():
+        x[zero], ticks[low - step] = low - step, "0"
 
-    ax.set_xscale("log" if log else "linear")
-    ticks = _ticks(ax, distinct, step, warp)
-    places = list(warp(ticks))
-    labels = [f"{tick:.4g}" if tick % 1 or abs(tick) >= 1e6 else f"{tick:.0f}" for tick in ticks]
-    others = np.flatnonzero(np.isnan(numbers))
+    others = np.flatnonzero(np.isnan(x))
     texts = _labels([panel.values[i] for i in others])
-    slots = {text: slot for slot, text in enumerate(dict.fromkeys(texts))}
-    names = [shorten(text, CATEGORY_WIDTH) for text in slots]
-    if len(names) > MAX_CATEGORIES:
-        names[MAX_CATEGORIES - 1 :] = [f"{len(names) - MAX_CATEGORIES + 1:,} more"]
-    x[others] = [high + step * min(slots[text] + 1, MAX_CATEGORIES) for text in texts]
-    places, labels = [*places, *high + step * np.arange(1, len(names) + 1)], labels + names
-    if zero.any():
-        x[zero] = low - step
-        places, labels = [low - step, *places], ["0", *labels]
+    slots = {text: min(n, MAX_CATEGORIES) for n, text in enumerate(dict.fromkeys(texts), 1)}
+    x[others] = [high + step * slots[text] for text in texts]
+    ticks |= {high + step * slot: shorten(text, CATEGORY_WIDTH) for text, slot in slots.items()}
+    if len(slots) > MAX_CATEGORIES:
+        ticks[high + step * MAX_CATEGORIES] = f"{len(slots) - MAX_CATEGORIES + 1:,} more"
 
-    neighbours = max((len(a + b) for a, b in pairwise(labels)), default=0)
-    slanted = len(labels) * neighbours / 2 > TICKS_WIDTH
-    style: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(unwarp(places), labels, parse_math=False, **style if slanted else {})
+    unwarp: Any = partial(np.power, 10.0) if log else np.asarray
+    places, labels = sorted(ticks), [ticks[place] for place in sorted(ticks)]
+    ax.set_xscale("log" if log else "linear")
+    ax.set_xticks(unwarp(places), labels, parse_math=False)
     ax.set_xticks([], minor=True)
+    if len(labels) * max(map(len, labels), default=0) > TICKS_WIDTH:
+        for label in ax.get_xticklabels():
+            label.set(rotation=30, ha="right", rotation_mode="anchor")
     if len(x):
         ax.set_xlim(*unwarp([x.min() - step / 3, x.max() + step / 3]))
     # Arms with the same value are spread a little, so that they do not hide each other.
-    gap = np.diff(np.unique(x)).min(initial=step)
-    spread = np.where(on_scale, gap, step) * (len(np.unique(x)) < len(x))
-    return unwarp(x + spread * np.random.default_rng(0).uniform(-0.15, 0.15, len(x)))
+    if len(np.unique(x)) < len(x):
+        room = np.where(np.isnan(numbers) | zero, step, np.diff(distinct).min(initial=step))
+        x += room * np.random.default_rng(0).uniform(-0.15, 0.15, len(x))
+    return unwarp(x)
 
 
-def _is_logarithmic(standings: Standings, panel: Panel, positive: Floats) -> bool:
-    """Whether a range was given on logs or is wide, or listed values are more even on logs."""
-    if len(positive) < 2:
+def _is_logarithmic(standings: Standings, panel: Panel, numbers: Floats) -> bool:
+    """Whether the numbers are wide apart, and from a positive range or more even on logs."""
+    positive = np.unique(numbers[numbers > 0])
+    if (numbers < 0).any() or not len(positive) or positive[-1] < WIDE_RATIO * positive[0]:
         return False
     given = standings.source.arms[panel.arms[0]][0].dimensions[panel.name]
     if isinstance(given, Range):
-        return given.log or 0 < WIDE_RATIO * given.low <= given.high
-    gaps = np.diff(positive), np.diff(np.log(positive))
-    linear, logarithmic = (each.max() / each.sum() for each in gaps)
-    return bool(logarithmic <= linear and positive[-1] >= WIDE_RATIO * positive[0])
+        return given.low > 0
+    linear, logarithmic = np.diff(positive), np.diff(np.log(positive))
+    return logarithmic.max() / logarithmic.sum() <= linear.max() / linear.sum()
 
 
-def _ticks(ax: "Axes", distinct: Floats, step: float, warp: Any) -> Floats:
-    """Return the numbers themselves if they are few and far apart, and else round ones."""
+def _ticks(distinct: Floats, step: float, log: bool) -> dict[float, str]:
+    """Return labels by place: the numbers themselves if few and far apart, and else round ones."""
     from matplotlib.ticker import LogLocator, MaxNLocator
 
-    if len(distinct) <= MAX_TICKS and np.diff(warp(distinct)).min(initial=step) > step / 3:
-        return distinct
-    low, high = distinct[[0, -1]]
-    locator: Any = MaxNLocator(5, integer=not (distinct % 1).any())
-    if ax.get_xscale() == "log" and high >= 10 * low:
-        locator = LogLocator(subs=(1,) if high > 300 * low else (1, 3), numticks=MAX_TICKS)
-    ticks = np.array(locator.tick_values(low, high))
-    ticks = ticks[ticks > 0] if ax.get_xscale() == "log" else ticks
-    return ticks[(warp(ticks) > warp(low) - step / 4) & (warp(ticks) < warp(high) + step / 4)]
-
-
-def _draw(
-    ax: "Axes", standings: Standings, panel: Panel, x: Floats, floor: float, colours: dict[str, str]
-) -> dict[str, Any]:
-    """Mark a panel's arms, and return a key for each kind of mark that it has."""
-    from matplotlib.colors import to_rgba
-
-    arms, crowded = panel.arms, len(panel.arms) > CROWD
-    mean, failed, finished = standings.mean[arms], standings.failed[arms], standings.finished[arms]
-    y, off = natural(standings, np.maximum(mean, floor)), ~failed & (mean < floor)
-    names, owners = np.unique(standings.families[arms], return_inverse=True)
-    colour = np.array([to_rgba(colours.get(name, GREY)) for name in names]).reshape(-1, 4)[owners]
-    faint = {"s": 9, "alpha": 0.35} if crowded else {"s": 26, "alpha": 0.8}
-    marks: dict[str, tuple[Any, dict[str, Any]]] = {
-        "finished": (finished & ~off, {"s": 30, "zorder": 2, "edgecolors": bold()["color"]}),
-        "unfinished (estimate)": (~finished & ~failed & ~off, {"facecolors": "none", **faint}),
-        "off the scale": (off, {"marker": "^" if standings.loss else "v", **faint}),
+    places: Any = distinct
+    if len(distinct) > MAX_TICKS or np.diff(distinct).min(initial=step) <= step / 3:
+        low, high = distinct[[0, -1]]
+        if log:
+            locator = LogLocator(
+                subs=(1,) if high - low > FEW_DECADES else (1, 3), numticks=MAX_TICKS
+            )
+            places = np.log10(locator.tick_values(10**low, 10**high))
+        else:
+            places = MaxNLocator(5, integer=not (distinct % 1).any()).tick_values(low, high)
+        places = places[(places > low - step / 4) & (places < high + step / 4)]
+    numbers = 10**places if log else places
+    return {
+        place: f"{number:.0f}" if 999 < abs(number) < 1e6 else f"{number:.4g}"
+        for place, number in zip(places, numbers, strict=True)
     }
-    keys: dict[str, Any] = {}
-    if (won := arms == standings.winner).any():
-        (keys["winner"],) = ax.plot(x[won], y[won], "*", markersize=12, **bold())
-    for label, (chosen, style) in marks.items():
-        if chosen.any():
-            style = {"facecolors": colour[chosen], "edgecolors": colour[chosen]} | style
-            keys[label] = ax.scatter(x[chosen], y[chosen], linewidths=0.8, **style)
-    if failed.any():
-        edge = np.full(failed.sum(), 1.0 if standings.loss else 0.0)
-        place: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "clip_on": False}
-        (keys["failed"],) = ax.plot(x[failed], edge, "x", color="C3", markersize=5, **place)
-    return keys

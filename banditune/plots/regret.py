@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from banditune.bandit.simulation import SimulationResult
-from banditune.plots.canvas import COLOURS, axes, legend
+from banditune.plots.canvas import Curve, axes, draw_curves, legend
 from banditune.support.messages import suggest
 
 if TYPE_CHECKING:
@@ -20,7 +20,6 @@ CURVES = {
 }
 # Standard errors on each side of a curve: about 95% of its sampling error.
 BAND = 2
-DASHES = ("-", "--", ":", "-.")
 
 
 def plot_regret(
@@ -45,37 +44,23 @@ def plot_regret(
     """
     if curve not in CURVES:
         raise ValueError(f"Unknown curve {curve!r}. {suggest(curve, CURVES)}")
-    labelled = _labelled(results)
-    ax = axes(ax)
-    entries = []
-    for index, (label, result) in enumerate(labelled):
-        mean, reach = getattr(result, curve), BAND * getattr(result, f"{curve}_se")
-        steps = np.arange(1, len(mean) + 1)
-        lap, place = divmod(index, len(COLOURS))
-        (line,) = ax.plot(steps, mean, color=COLOURS[place], linestyle=DASHES[lap % len(DASHES)])
-        ax.fill_between(steps, mean - reach, mean + reach, color=COLOURS[place], alpha=0.2, lw=0)
-        entries.append((label, line))
-    ax.set(xlabel="pulls", ylabel=CURVES[curve])
-    legend(
-        ax,
-        entries,
-        {"regret": "upper left", "regret_per_pull": "upper right"}.get(curve, "lower right"),
-    )
-    return ax
-
-
-def _labelled(results: Any) -> list[tuple[str, SimulationResult]]:
     if isinstance(results, Mapping):
-        pairs = [(str(name), result) for name, result in results.items()]
+        labelled = [(str(name), result) for name, result in results.items()]
     else:
-        listed = results if isinstance(results, list | tuple) else [results]
-        pairs = [(getattr(result, "label", ""), result) for result in listed]
-    if not pairs:
+        listed: Any = results if isinstance(results, list | tuple) else [results]
+        labelled = [(getattr(result, "label", ""), result) for result in listed]
+    if not labelled:
         raise ValueError("results is empty. Pass at least one result of simulate().")
-    for _, result in pairs:
+    curves = []
+    for label, result in labelled:
         if not isinstance(result, SimulationResult):
             raise TypeError(
                 f"plot_regret draws results of simulate(), got {type(result).__name__}. For a "
                 "search use plot_progress(search); for a result of compare(), its plot()."
             )
-    return pairs
+        mean, error = getattr(result, curve), getattr(result, f"{curve}_se")
+        curves.append(Curve(label, np.arange(1.0, len(mean) + 1), mean, BAND * error))
+    ax = axes(ax)
+    ax.set(xlabel="pulls", ylabel=CURVES[curve])
+    legend(ax, draw_curves(ax, curves))
+    return ax

@@ -1,35 +1,24 @@
 """Where a search's budget went."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from banditune.plots.canvas import COLOURS, GREY, MAX_ROWS, label_rows, row_axes, title
-from banditune.plots.scale import metric_label, natural
+from banditune.plots.arms import metric_label, natural
+from banditune.plots.canvas import COLOURS, GREY, MAX_ROWS, check_unit, row_axes, title
 from banditune.reports import Reports
-from banditune.reports.leaderboard import format_score
 from banditune.reports.standings import Standings
-from banditune.reports.tables import counted
-from banditune.support.messages import suggest
+from banditune.reports.tables import counted, format_score
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-UNITS = ("seconds", "fits")
-# A bar's name, and its figures in the form of an entry of `allocation_`.
-Bar = tuple[str, dict[str, Any]]
+    from pandas import DataFrame
 
 
-def resolve_unit(standings: Standings, unit: str | None) -> str:
-    """Return the unit given, or else the one in which the search was budgeted."""
-    if unit not in (None, *UNITS):
-        raise ValueError(f"Unknown unit {unit!r}. {suggest(unit, UNITS)}")
-    return unit or ("seconds" if standings.source.timed else "fits")
-
-
-def unit_label(standings: Standings, unit: str) -> str:
-    """Return a unit in the user's words."""
-    return f"{standings.source.fit}s" if unit == "fits" else unit
+def budget_unit(standings: Standings, unit: str | None) -> tuple[str, str]:
+    """Return the unit given, or else that of the search's budget, and the user's word for it."""
+    unit = check_unit(unit or ("seconds" if standings.source.timed else "fits"))
+    return unit, f"{standings.source.fit}s" if unit == "fits" else unit
 
 
 def plot_allocation(
@@ -53,57 +42,44 @@ def plot_allocation(
     -------
     matplotlib.axes.Axes
     """
+    import pandas as pd
+
     standings = Standings(search)
-    unit = resolve_unit(standings, unit)
+    unit, word = budget_unit(standings, unit)
     n_families = len(standings.allocation)
     if standings.history and (n_families == 1 or MAX_ROWS < n_families == len(standings.mean)):
         bars = _by_folds_played(standings)
     else:
-        bars = [(name, standings.allocation[name]) for name in standings.ranked_families]
+        bars = pd.DataFrame.from_dict(standings.allocation, "index").loc[standings.ranked_families]
     if len(bars) > MAX_ROWS:
-        bars[MAX_ROWS - 1 :] = [_merged(bars[MAX_ROWS - 1 :])]
+        rest = bars.iloc[MAX_ROWS - 1 :]
+        merged = rest.agg({"arms": "sum", unit: "sum", "best_score": "max"})
+        bars = pd.concat([bars.iloc[: MAX_ROWS - 1], merged.to_frame(f"{len(rest):,} more").T])
 
-    ax = row_axes(ax, len(bars))
-    colours = [GREY if standings.winner is None else COLOURS[0], *[GREY] * (len(bars) - 1)]
-    ax.barh(range(len(bars)), [spent[unit] for _, spent in bars], color=colours)
     remarks = [
-        counted(spent["arms"], "arm")
-        + (f", best {format_score(best)}" if np.isfinite(best) else "")
-        for _, spent in bars
-        for best in [natural(standings, spent["best_score"])]
+        counted(int(arms), "arm") + (f", best {format_score(best)}" if np.isfinite(best) else "")
+        for arms, best in zip(bars["arms"], natural(standings, bars["best_score"]), strict=True)
     ]
-    label_rows(ax, [name for name, _ in bars], remarks)
-    ax.locator_params(axis="x", integer=unit == "fits", nbins=6)
-    ax.set_xlabel(unit_label(standings, unit))
+    ax = row_axes(ax, list(bars.index), remarks)
+    colours = [GREY if standings.winner is None else COLOURS[0], *[GREY] * (len(bars) - 1)]
+    ax.barh(range(len(bars)), bars[unit], color=colours)
+    ax.locator_params(axis="x", integer=unit == "fits")
+    ax.set_xlabel(word)
     title(ax, f"{standings.describe_spending()}\nbest: {metric_label(standings)}")
     return ax
 
 
-def _by_folds_played(standings: Standings) -> list[Bar]:
-    depth = np.where(standings.failed, 0, standings.n_folds)
+def _by_folds_played(standings: Standings) -> "DataFrame":
+    """Return the columns of `allocation_` for the arms of each depth, the deepest first."""
+    import pandas as pd
+
+    depth, played = np.where(standings.failed, 0, standings.n_folds), standings.last_pull >= 0
+    means = pd.Series(np.where(standings.failed, np.nan, standings.mean)[played])
+    arms = means.groupby(depth[played]).agg(arms="size", best_score="max")
+    pulls = pd.DataFrame(standings.history, columns=["arm", "fit", "fit_time"])
     # A fit that scored several arms is charged once, to the one that went furthest.
-    fit_depth = np.full(standings.source.n_fits + 1, -1)
-    fit_seconds = np.zeros(len(fit_depth))
-    for pull in standings.history:
-        fit = pull["fit"]
-        fit_depth[fit] = max(fit_depth[fit], depth[pull["arm"]])
-        fit_seconds[fit] = np.fmax(fit_seconds[fit], pull["fit_time"])
-    bars = []
-    played = standings.last_pull >= 0
-    for level in np.unique(depth[played])[::-1].tolist():
-        arms, fits = played & (depth == level), fit_depth == level
-        spent = {
-            "arms": int(arms.sum()),
-            "fits": int(fits.sum()),
-            "seconds": fit_seconds[fits].sum(),
-            "best_score": standings.mean[arms].max() if level else np.nan,
-        }
-        name = f"paused after {counted(level, standings.source.fold)}" if level else "failed"
-        bars.append(("finished" if level == standings.n_splits else name, spent))
-    return bars
-
-
-def _merged(bars: list[Bar]) -> Bar:
-    total = {key: sum(spent[key] for _, spent in bars) for key in ("arms", *UNITS)}
-    best = np.fmax.reduce([spent["best_score"] for _, spent in bars])
-    return f"{len(bars):,} more", total | {"best_score": best}
+    fits = pulls.assign(depth=depth[pulls["arm"]]).groupby("fit").max()
+    spent = fits.groupby("depth")["fit_time"].agg(fits="size", seconds="sum")
+    names = {n: f"paused after {counted(n, standings.source.fold)}" for n in arms.index}
+    names |= {0: "failed", standings.n_splits: "finished"}
+    return arms.join(spent.reindex(arms.index, fill_value=0)).iloc[::-1].rename(index=names)

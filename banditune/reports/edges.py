@@ -32,7 +32,7 @@ def edge_hints(standings: Standings) -> list[str]:
     """Return a sentence for each of the winner's parameters that might do better out of range."""
     winner = standings.ranked[0]
     branch, point = standings.source.arms[winner]
-    params, parts, hints = standings.params[winner], None, []
+    params, hints = standings.params[winner], []
     for (name, dimension), code in zip(branch.dimensions.items(), point, strict=True):
         value, (owner, _, leaf) = params[name], name.rpartition("__")
         ends = _ends(dimension)
@@ -41,10 +41,9 @@ def edge_hints(standings: Standings) -> list[str]:
         side = _side(dimension, code, ends)
         if not side or not _gains_outwards(standings, name, side):
             continue
-        if parts is None and branch.estimator is not None:
-            model = branch.build(point)
-            parts = model.get_params() | {"": model}
-        low, high = _limits((parts or {}).get(owner), leaf, value, ends)
+        model = None if branch.estimator is None else branch.build(point)
+        step = model.get_params().get(owner) if owner and model is not None else model
+        low, high = _limits(step, leaf, value, ends)
         if leaf in COLUMNS and not isinstance(value, float):
             high = min(high, standings.source.n_features or math.inf)
         if ends[1] < high * (1 - AT_LIMIT) if side > 0 else ends[0] > low:
@@ -79,7 +78,7 @@ def _side(dimension: Dimension, code: float, ends: tuple[float, float]) -> int:
     linear = isinstance(dimension, Range) and not dimension.log
     share = (value - ends[0]) / (ends[1] - ends[0]) if linear else position
     top, bottom = min(position, share) > 1 - EDGE, max(position, share) < EDGE
-    return int(top or value == ends[1]) - int(bottom or value == ends[0])
+    return 1 if top or value == ends[1] else -1 if bottom or value == ends[0] else 0
 
 
 def _gains_outwards(standings: Standings, name: str, side: int) -> bool:

@@ -11,7 +11,7 @@ from banditune.reports.edges import edge_hints
 from banditune.reports.intervals import CONFIDENCE, paired_intervals
 from banditune.reports.naming import as_keywords
 from banditune.reports.standings import Standings
-from banditune.reports.tables import counted, html_table, shorten, signed, text_table
+from banditune.reports.tables import counted, format_score, html_table, shorten, signed, text_table
 from banditune.reports.variety import varied_rows
 
 # The default tolerance, as a share of the winner's score, so that it suits any metric's units.
@@ -92,13 +92,13 @@ class Leaderboard(dict[str, list[Any]]):
         self._tally = Counter(verdicts[1:].tolist())
 
     def __repr__(self) -> str:
-        return text_table(*self._layout())
+        return text_table(self._columns(), self._notes())
 
     def _repr_html_(self) -> str:
-        return html_table(*self._layout())
+        return html_table(self._columns(), self._notes())
 
-    def _layout(self) -> tuple[list[list[str]], list[str], list[int]]:
-        """Return the cells, the notes, and the columns that hold words."""
+    def _columns(self) -> dict[str, list[str]]:
+        gains = [signed(gain).lstrip("+") if 0 <= gain < math.inf else "" for gain in self._gains]
         columns = {
             "arm": [str(arm) for arm in self["arm"]],
             "estimator": [shorten(name, NAME_WIDTH) for name in self["estimator"]],
@@ -107,14 +107,12 @@ class Leaderboard(dict[str, list[Any]]):
             "difference": ["", *(signed(value) for value in self["difference"][1:])],
             f"{CONFIDENCE:.0%} interval": ["", *map(_interval, self["low"][1:], self["high"][1:])],
             "verdict": ["winner", *self["verdict"][1:]],
-            "better by at most": ["", *map(_gain, self._gains[1:])],
+            "better by at most": ["", *gains[1:]],
             f"{self._fit} (s)": [f"{seconds:.3f}" for seconds in self["fit_time"]],
         }
         if any(self["params"]):
             columns["params"] = [", ".join(as_keywords(params)) for params in self["params"]]
-        rows = [list(columns), *map(list, zip(*columns.values(), strict=True))]
-        words = [i for i, name in enumerate(columns) if name in ("estimator", "verdict", "params")]
-        return rows, self._notes(), words
+        return columns
 
     def _notes(self) -> list[str]:
         notes = [
@@ -136,18 +134,7 @@ class Leaderboard(dict[str, list[Any]]):
         return notes + self._hints
 
 
-def format_score(score: float) -> str:
-    """Return a score to four digits or more, with no exponent at everyday sizes."""
-    if not math.isfinite(score):
-        return "-"
-    return f"{score:,.0f}" if 999 < abs(score) < 1e12 else f"{score:#.4g}"
-
-
 def _interval(low: float, high: float) -> str:
     if math.isinf(high):
         return "unknown" if math.isinf(low) else f"from {signed(low)}"
     return f"{signed(low)} to {signed(high)}" if math.isfinite(low) else f"up to {signed(high)}"
-
-
-def _gain(high: float) -> str:
-    return signed(high).removeprefix("+") if 0 <= high < math.inf else ""

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from banditune.reports.naming import as_keywords
 from banditune.reports.source import Source
-from banditune.reports.tables import counted, shorten
+from banditune.reports.tables import counted
 from banditune.scheduling.paired import PairedFolds
 from banditune.support.arrays import Floats, Ints
 
@@ -99,23 +98,3 @@ class Standings:
         failed = f", {self.failed.sum():,} failed" if self.failed.any() else ""
         fits = counted(self.source.n_fits, self.source.fit)
         return f"{fits} on {arms} ({self.finished.sum():,} finished{failed})"
-
-    def describe(self, arm: int, width: int) -> str:
-        """Return what tells an arm from the others, in at most `width` characters.
-
-        Parameters that do not fit are left out whole, since a cut name cannot be pasted back.
-        """
-        name, params = self.families[arm], self.params[arm]
-        if not params:
-            return shorten(name, width)
-        family = f"{shorten(name, width // 2)}: " if len(self.allocation) > 1 else ""
-        if len(whole := family + ", ".join(as_keywords(params))) <= width:
-            return whole
-        dimensions, best = self.source.arms[arm][0].dimensions, self.params[self.ranked[0]]
-        varied = {key: value for key, value in params.items() if dimensions[key].size > 1}
-        kept: list[str] = []
-        # What differs from the leading arm says most, so it comes first.
-        for keyword in sorted(as_keywords(varied or params), key=as_keywords(best).__contains__):
-            if len(family + ", ".join([*kept, keyword, "…"])) <= width:
-                kept.append(keyword)
-        return family + ", ".join([*kept, "…"])

@@ -1,11 +1,15 @@
 """A search as an Optuna study."""
 
+import warnings
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from numbers import Integral
 
 import numpy as np
 import optuna
+from optuna.exceptions import ExperimentalWarning
 from optuna.trial import TrialState, create_trial
 
 from banditune.reports.standings import Standings
@@ -14,6 +18,19 @@ from banditune.space.families import Branch
 from banditune.space.optuna import OptunaSpace
 
 
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    """Silence Optuna about a study that the user did not create, then restore their settings."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+            yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)
+
+
+@quiet_optuna()
 def as_study(standings: Standings, pruned: bool) -> optuna.Study:
     """Return a study with a trial for each arm that played, in the order of `cv_results_`."""
     arms = np.flatnonzero(standings.last_pull >= 0).tolist()
@@ -32,7 +49,7 @@ def as_study(standings: Standings, pruned: bool) -> optuna.Study:
 
     # A paused run's score is that of an early epoch, and no estimate of its last.
     pruned |= standings.source.are_steps
-    study = _quiet_study(standings.source.minimize)
+    study = optuna.create_study(direction="minimize" if standings.source.minimize else "maximize")
     for arm in arms:
         place, n_folds = places[owners[arm]], int(standings.n_folds[arm])
         params, distributions = space.params(place, codes[arm]), space.distributions(place)
@@ -52,15 +69,6 @@ def as_study(standings: Standings, pruned: bool) -> optuna.Study:
         trial.datetime_complete = began + timedelta(seconds=last["elapsed"])
         study.add_trial(trial)
     return study
-
-
-def _quiet_study(minimize: bool) -> optuna.Study:
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    try:
-        return optuna.create_study(direction="minimize" if minimize else "maximize")
-    finally:
-        optuna.logging.set_verbosity(verbosity)
 
 
 def _space_and_codes(

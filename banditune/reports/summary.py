@@ -1,9 +1,9 @@
 """What a fitted search shows in a notebook, above scikit-learn's diagram."""
 
-from banditune.reports.leaderboard import NAME_WIDTH, Leaderboard, format_score
+from banditune.reports.leaderboard import NAME_WIDTH, Leaderboard
 from banditune.reports.naming import as_keywords
 from banditune.reports.standings import Standings
-from banditune.reports.tables import counted, html_notes, html_table, shorten
+from banditune.reports.tables import counted, format_score, html_notes, html_table, shorten
 
 # Arms, and families, shown: the summary should fit on a screen together with the diagram.
 ROWS_SHOWN = 5
@@ -25,8 +25,10 @@ def summary_html(standings: Standings) -> str:
     )
     if len(standings.ranked) > 1:
         winner += " As the best of several, that is optimistic."
-    keywords = ", ".join(as_keywords(standings.params[arm], exact=True))
-    html = html_notes([winner, *[f"Its parameters: {keywords}"] * bool(keywords), spent])
+    notes = [winner, spent]
+    if keywords := as_keywords(standings.params[arm], exact=True):
+        notes.insert(1, f"Its parameters: {', '.join(keywords)}")
+    html = html_notes(notes)
     html += Leaderboard(standings, None, ROWS_SHOWN, per_family=False)._repr_html_()
     # Where each family is one arm, the leaderboard has said it all.
     if 1 < len(standings.allocation) < len(standings.mean):
@@ -35,12 +37,13 @@ def summary_html(standings: Standings) -> str:
 
 
 def _families_html(standings: Standings) -> str:
-    allocation = standings.allocation
-    rows = [["family", "arms", f"{standings.source.fit}s", "seconds", "best score"]]
-    for name in standings.ranked_families[:ROWS_SHOWN]:
-        spent = allocation[name]
-        figures = [f"{spent['arms']:,}", f"{spent['fits']:,}", f"{spent['seconds']:,.1f}"]
-        best = format_score(standings.sign * spent["best_score"])
-        rows.append([shorten(name, NAME_WIDTH), *figures, best])
-    hidden = len(allocation) - ROWS_SHOWN
-    return html_table(rows, [f"allocation_ has {hidden:,} more."] if hidden > 0 else [])
+    names, hidden = standings.ranked_families[:ROWS_SHOWN], len(standings.allocation) - ROWS_SHOWN
+    spent = [standings.allocation[name] for name in names]
+    columns = {
+        "family": [shorten(name, NAME_WIDTH) for name in names],
+        "arms": [f"{row['arms']:,}" for row in spent],
+        f"{standings.source.fit}s": [f"{row['fits']:,}" for row in spent],
+        "seconds": [f"{row['seconds']:,.1f}" for row in spent],
+        "best score": [format_score(standings.sign * row["best_score"]) for row in spent],
+    }
+    return html_table(columns, [f"allocation_ has {hidden:,} more."] if hidden > 0 else [])

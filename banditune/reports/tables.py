@@ -1,9 +1,13 @@
-"""Rows of text as a table, for a terminal or a notebook. The first row is the header."""
+"""Columns of text as a table, for a terminal or a notebook."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 
-Rows = Sequence[Sequence[str]]
+# Each heading, with the cells below it.
+Columns = Mapping[str, Iterable[str]]
+# These columns hold words, and are flush left.
+WORDS = ("estimator", "family", "params", "strategy", "verdict")
 
 
 def shorten(text: str, width: int) -> str:
@@ -17,7 +21,14 @@ def shorten(text: str, width: int) -> str:
 
 def counted(number: int, noun: str) -> str:
     """Return, for example, "1 arm" or "2,000 arms"."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def format_score(score: float) -> str:
+    """Return a score to four digits or more, with no exponent at everyday sizes."""
+    if not math.isfinite(score):
+        return "-"
+    return f"{score:,.0f}" if 999 < abs(score) < 1e12 else f"{score:#.4g}"
 
 
 def signed(value: float) -> str:
@@ -25,32 +36,26 @@ def signed(value: float) -> str:
     return f"{float(f'{value:.2g}'):+,.10g}" if value else "0"
 
 
-def text_table(rows: Rows, notes: Sequence[str] = (), left: Collection[int] = (0,)) -> str:
-    """Return aligned columns, flush right but for those in `left`, with the notes below."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = [
-        "  ".join(
-            cell.ljust(width) if column in left else cell.rjust(width)
-            for column, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ).rstrip()
-        for row in rows
-    ]
-    return "\n".join([*lines, "", *notes] if notes else lines)
+def text_table(columns: Columns, notes: Sequence[str]) -> str:
+    """Return aligned columns, with the notes below."""
+    padded = []
+    for heading, column in columns.items():
+        cells = [heading, *column]
+        pad, width = str.ljust if heading in WORDS else str.rjust, max(map(len, cells))
+        padded.append([pad(cell, width) for cell in cells])
+    return "\n".join([*("  ".join(row).rstrip() for row in zip(*padded, strict=True)), "", *notes])
 
 
-def html_table(rows: Rows, notes: Sequence[str] = (), left: Collection[int] = (0,)) -> str:
+def html_table(columns: Columns, notes: Sequence[str]) -> str:
     """Return the same as `text_table`, in HTML."""
+    styles = [f'style="text-align:{"left" if name in WORDS else "right"}"' for name in columns]
 
-    def line(row: Sequence[str], tag: str) -> str:
-        cells = (
-            f'<{tag} style="text-align:{"left" if column in left else "right"}">'
-            f"{html_text(cell)}</{tag}>"
-            for column, cell in enumerate(row)
-        )
-        return f"<tr>{''.join(cells)}</tr>"
+    def line(row: Iterable[str], tag: str) -> str:
+        cells = zip(styles, map(html_text, row), strict=True)
+        return "<tr>" + "".join(f"<{tag} {style}>{text}</{tag}>" for style, text in cells) + "</tr>"
 
-    body = "".join(line(row, "td") for row in rows[1:])
-    table = f"<table><thead>{line(rows[0], 'th')}</thead><tbody>{body}</tbody></table>"
+    body = "".join(line(row, "td") for row in zip(*columns.values(), strict=True))
+    table = f"<table><thead>{line(columns, 'th')}</thead><tbody>{body}</tbody></table>"
     return table + html_notes(notes)
 
 

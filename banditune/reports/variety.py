@@ -7,7 +7,7 @@ import numpy as np
 
 from banditune.estimators.registry import find
 from banditune.reports.standings import Standings
-from banditune.space.dimensions import Choice
+from banditune.space.dimensions import Choice, Dimension
 from banditune.space.families import Branch
 from banditune.support.arrays import Floats, Ints
 
@@ -21,15 +21,12 @@ def varied_rows(standings: Standings, top: int) -> Ints:
     Of the sizes of one ensemble only the best is taken, unless there is no other model. An arm
     that is much like a better one is taken only if there is room left.
     """
-    size_axes = cache(_size_axes)
+    kept_axes = cache(_axes_but_sizes)
     arms = [standings.source.arms[arm] for arm in standings.ranked]
-    curves: dict[object, int] = {}
+    best_sizes: dict[object, int] = {}
     for row, (branch, point) in enumerate(arms):
-        rest = tuple(code for axis, code in enumerate(point) if axis not in size_axes(branch))
-        curves.setdefault((branch, rest), row)
-    rows = list(curves.values()) if len(curves) > 1 else list(range(len(arms)))
-    if len(rows) <= top:
-        return np.array(rows, np.intp)
+        best_sizes.setdefault((branch, *(point[axis] for axis in kept_axes(branch))), row)
+    rows = best_sizes.values() if len(best_sizes) > 1 else range(len(arms))
 
     picked: list[int] = []
     spare: list[int] = []
@@ -42,9 +39,8 @@ def varied_rows(standings: Standings, top: int) -> Ints:
         twin = standings.n_folds[arm] > 1 and scores in seen_scores
         place = np.array(
             [
-                code if isinstance(d, Choice) else d.position(np.array([code]))[0]
-                for axis, (d, code) in enumerate(zip(branch.axes, point, strict=True))
-                if axis not in size_axes(branch)
+                point[axis] if isinstance(d, Choice) else d.position(np.array([point[axis]]))[0]
+                for axis, d in kept_axes(branch).items()
             ]
         )
         others = seen_places[branch]
@@ -59,13 +55,13 @@ def varied_rows(standings: Standings, top: int) -> Ints:
     return np.sort((picked + spare)[:top])
 
 
-def _size_axes(branch: Branch) -> set[int]:
-    """Return the axes of the parameters that count an ensemble's members or rounds."""
-    axes = set()
-    for model in branch.variants() if branch.dimensions and branch.estimator is not None else ():
+def _axes_but_sizes(branch: Branch) -> dict[int, Dimension]:
+    """Return each axis's dimension, except those that count an ensemble's members or rounds."""
+    axes = dict(enumerate(branch.axes))
+    for model in branch.variants() if axes and branch.estimator is not None else ():
         parts = model.get_params() | {"": model}
         for axis, name in enumerate(branch.dimensions):
             owner, _, leaf = name.rpartition("__")
             if leaf in ("n_estimators", *find(parts.get(owner))[0].size_names):
-                axes.add(axis)
+                axes.pop(axis, None)
     return axes

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from optuna.trial import TrialState
 
 from banditune.comparison.runs import Contest
-from banditune.comparison.tpe import PrunedTPE
+from banditune.comparison.tpe import TPE
 from banditune.comparison.trials import run_trials
 from banditune.space.optuna import OptunaSpace
 
@@ -16,12 +16,12 @@ class Cached(Contest):
         return replace(super().evaluator(), share=True)
 
 
-class StartedTPE(PrunedTPE):
+class StartedTPE(TPE):
     """Tries each family's first start, then each one's second, and so on."""
 
     def __init__(self, contest):
-        super().__init__(contest)
-        # These take the place of the defaults, which `PrunedTPE` has queued.
+        super().__init__(contest, pruned=True)
+        # These take the place of the defaults, which `TPE` has queued.
         for _ in contest.branches:
             self.study.tell(self.study.ask(), state=TrialState.FAIL)
         space = OptunaSpace(contest.branches)

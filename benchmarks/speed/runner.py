@@ -13,10 +13,8 @@ import psutil
 
 from banditune.comparison.holdout import held_out_score
 from banditune.comparison.runs import best_of
-from banditune.comparison.strategies import as_strategy
-from banditune.comparison.tpe import TPE, PrunedTPE
-from banditune.comparison.trials import run_trials
-from banditune.comparison.warming import warm_workers
+from banditune.comparison.strategies import BASELINES, as_strategy
+from banditune.comparison.trials import run_trials, warm_workers
 from benchmarks.speed.ablations import PARTS, VARIANTS
 from benchmarks.speed.control import run_control
 from benchmarks.speed.tracks import set_up
@@ -72,7 +70,7 @@ def search(strategy, contest):
     if strategy == "control":
         return run_control(contest)
     if strategy in PEERS:
-        tuner = TPE if strategy == "optuna" else PrunedTPE
+        tuner = BASELINES[strategy]
         if contest.time_budget or contest.max_fits:
             # In this process, as people run Optuna: it pays nothing for talking to a worker.
             return run_trials(tuner, contest, killable=False)

@@ -13,11 +13,11 @@ from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.tree import DecisionTreeRegressor
 
-from banditune.comparison.blind import Grid, Halving, Random, draw_arms
+from banditune.comparison.blind import grid_trials, halving_trials, random_trials
 from banditune.comparison.runs import Contest
-from banditune.comparison.tpe import TPE, PrunedTPE
+from banditune.comparison.strategies import BASELINES
+from banditune.comparison.tpe import TPE
 from banditune.comparison.trials import run_trials
-from banditune.space.families import read_branches
 
 X, y = load_diabetes(return_X_y=True)
 SPLITS = list(KFold(3).split(X))
@@ -75,7 +75,7 @@ def test_tpe_gives_the_trials_of_a_hand_written_study():
 
 def test_pruned_tpe_starts_from_the_defaults_and_saves_fits():
     families = FAMILIES | {"tree": (DecisionTreeRegressor(max_depth=9), FAMILIES["tree"][1])}
-    run = run_trials(PrunedTPE, contest(families, max_fits=60))
+    run = run_trials(BASELINES["optuna_pruned"], contest(families, max_fits=60))
     first = [finish.params for finish in run.finishes[:2]]
     assert first == [{"alpha": 1.0}, {"max_depth": 5, "splitter": "best"}]
     assert run.n_arms > 60 / 3 > len(run.finishes)
@@ -86,7 +86,7 @@ def test_optuna_is_silent_and_its_verbosity_is_restored(caplog):
     logger = optuna.logging.get_logger("optuna")
     logger.addHandler(caplog.handler)
     try:
-        run_trials(PrunedTPE, contest(FAMILIES, max_fits=9))
+        run_trials(BASELINES["optuna_pruned"], contest(FAMILIES, max_fits=9))
     finally:
         logger.removeHandler(caplog.handler)
     assert not caplog.records
@@ -98,7 +98,7 @@ def test_grid_equals_grid_search(n_jobs):
     space = [{"max_depth": [1, 3], "min_samples_leaf": [1, 40]}, {"max_leaf_nodes": [4]}]
     expected = GridSearchCV(TREE, space, cv=SPLITS).fit(X, y)
     with parallel_config(backend="threading"):
-        run = run_trials(Grid, contest([(TREE, space)], max_fits=100, n_jobs=n_jobs))
+        run = run_trials(grid_trials, contest([(TREE, space)], max_fits=100, n_jobs=n_jobs))
     scores = [finish.score for finish in run.finishes]
     assert sorted(scores) == pytest.approx(sorted(expected.cv_results_["mean_test_score"]))
     assert run.winner.params == expected.best_params_
@@ -108,15 +108,15 @@ def test_grid_equals_grid_search(n_jobs):
 def test_random_draws_follow_the_distributions_given():
     space = {"alpha": stats.loguniform(1e-4, 1), "max_iter": stats.randint(1, 1001)}
     space["tol"] = stats.uniform(1, 99)
-    arms = draw_arms(read_branches(Ridge(), space), seed=0)
-    draws = np.array([next(arms)[1] for _ in range(400)])
+    arms = random_trials(contest([(Ridge(), space)]))
+    draws = np.array([next(arms).point for _ in range(400)])
     for column, distribution in zip(draws.T, space.values(), strict=True):
         assert stats.kstest(column, distribution.cdf).pvalue > 0.01
 
 
 def test_random_tries_each_point_of_a_finite_space_once():
     families = [(Scripted(), {"quality": [1, 2, 3, 4]}), (Scripted(), {"quality": [5]})]
-    run = run_trials(Random, contest(families, max_fits=100))
+    run = run_trials(random_trials, contest(families, max_fits=100))
     assert sorted(finish.score for finish in run.finishes) == [1, 2, 3, 4, 5]
 
 
@@ -124,21 +124,21 @@ def test_random_tries_each_point_of_a_finite_space_once():
 def test_halving_gives_all_rows_only_to_the_best_of_each_bracket(n_jobs):
     families = [(Scripted(), {"quality": [-1, 1, 2]})]
     with parallel_config(backend="threading"):
-        run = run_trials(Halving, contest(families, max_fits=100, n_jobs=n_jobs))
+        run = run_trials(halving_trials, contest(families, max_fits=100, n_jobs=n_jobs))
     assert [finish.score for finish in run.finishes] == [2]
     assert run.n_arms == 3
 
 
-@pytest.mark.parametrize("tuner", [Random, Grid, TPE, PrunedTPE])
-def test_a_failed_arm_costs_one_fit_and_never_wins(tuner):
-    run = run_trials(tuner, contest([Scripted(-1), Scripted(0.5)], max_fits=30))
+@pytest.mark.parametrize("name", ["random", "grid", "optuna", "optuna_pruned"])
+def test_a_failed_arm_costs_one_fit_and_never_wins(name):
+    run = run_trials(BASELINES[name], contest([Scripted(-1), Scripted(0.5)], max_fits=30))
     assert {finish.score for finish in run.finishes} == {0.5}
     assert "negative quality" in run.errors[0]
     assert run.n_fits < len(run.errors) + 3 * (len(run.finishes) + 1)
 
 
 def test_an_arm_cut_off_by_max_fits_does_not_count():
-    run = run_trials(Grid, contest([Scripted(1), Scripted(2)], max_fits=5))
+    run = run_trials(grid_trials, contest([Scripted(1), Scripted(2)], max_fits=5))
     assert (run.winner.score, run.n_fits, run.n_arms) == (1, 5, 2)
 
 
@@ -147,11 +147,13 @@ def test_a_result_that_lands_after_the_time_budget_does_not_count(monkeypatch):
     fits = []
     monkeypatch.setattr(Scripted, "fit", lambda self, X, y: fits.append(self))
     monkeypatch.setattr("banditune.comparison.trials.perf_counter", lambda: len(fits))
-    run = run_trials(Grid, contest([Scripted(1), Scripted(2)], time_budget=5.5), killable=False)
+    run = run_trials(
+        grid_trials, contest([Scripted(1), Scripted(2)], time_budget=5.5), killable=False
+    )
     assert len(fits) == 6
     assert (run.winner.score, run.winner.seconds, run.n_fits) == (1, 3, 5)
 
 
 def test_a_fit_still_running_at_the_end_of_the_budget_is_ended():
-    run = run_trials(Grid, contest([Scripted(nap=3600)], time_budget=0.1))
+    run = run_trials(grid_trials, contest([Scripted(nap=3600)], time_budget=0.1))
     assert (run.winner, run.n_fits) == (None, 0)
