@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from banditune.bandit.strata import Strata
+from banditune.bandit.strata import Strata, combined, side_by_side
 
 # Shares of traffic count as unequal if equal ones would differ so much less often than this.
 UNEQUAL_SHARES_CHANCE = 1e-4
@@ -37,15 +37,16 @@ class ABTest:
     counts: tuple[int, int] = (0, 0)
 
 
-def compare_arms(strata: Strata, pair: list[int], binary: bool) -> ABTest:
+def compare_arms(sources: list[Strata], pair: list[int], binary: bool) -> ABTest:
     """Test the first of two arms against the second, on the pulls for which both were eligible.
 
     `binary` says whether each reward told was 0 or 1.
     """
     from scipy import stats
 
-    summaries, counts = strata.side_by_side(pair)
-    n, mean, scatter = np.transpose(summaries)
+    # The axes are the source, the arm and the three numbers of a summary.
+    parts = np.array([[side_by_side(strata, arm, pair) for arm in pair] for strata in sources])
+    n, mean, scatter = np.transpose([combined(part) for part in parts.swapaxes(0, 1)])
     if n.min() < 2:
         raise ValueError(
             "An A/B test needs at least two rewards of each arm from pulls for which both were "
@@ -53,7 +54,8 @@ def compare_arms(strata: Strata, pair: list[int], binary: bool) -> ABTest:
             "After a change in the eligible arms, rewards count only once no ask is outstanding, "
             "so tell or fail every ask that is pending."
         )
-    if stats.chi2_contingency(counts)[1] < UNEQUAL_SHARES_CHANCE:
+    counts = parts[..., 0]
+    if stats.chi2_contingency(counts[counts.any(axis=1)])[1] < UNEQUAL_SHARES_CHANCE:
         raise ValueError(
             "The two arms had different shares of the asked, the unasked and the logged pulls, so "
             "they did not run side by side, and a drift would pass for a difference. Test each "

@@ -1,36 +1,28 @@
 """A bandit that is asked for arms and told their rewards."""
 
-from collections.abc import Hashable, Iterable, Mapping
-from copy import copy, deepcopy
-from types import MappingProxyType
-from typing import Any, Self, TypeAlias
+from collections.abc import Hashable, Iterable
+from copy import deepcopy
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from banditune.bandit import inputs, saving
-from banditune.bandit.ab_testing import ABTest, compare_arms
-from banditune.bandit.odds import chances_of_best, expected_losses
-from banditune.bandit.stopping import StoppingRule, reward_bounds
-from banditune.bandit.strata import Strata, Stratum
-from banditune.beliefs import Linear, MovingAverage
-from banditune.beliefs.batches import Batch, summary
-from banditune.beliefs.checks import Seed, as_generator, check_count, check_number, finite_array
-from banditune.beliefs.labels import in_order, labelled
+from banditune.bandit import inputs, saving, strata
+from banditune.bandit.analysis import BanditAnalysis, Context
+from banditune.beliefs.checks import Seed, as_generator, check_count, check_number
 from banditune.beliefs.learner import Learner
 from banditune.beliefs.record import RecordChance
 from banditune.beliefs.subset import Subset
+from banditune.beliefs.summaries import summary
 from banditune.policies import Policy, Uniform, as_policy
 from banditune.policies.pairing import belief_for, checked_choice
-from banditune.support.arrays import Floats, Ints
+from banditune.support.arrays import Ints
 from banditune.support.messages import suggest
 
 OBJECTIVES = ("mean", "max")
-# Numbers in order, or by label: a dict, a Series or a frame's row.
-Context: TypeAlias = ArrayLike | Mapping[Any, float]
 
 
-class Bandit:
+class Bandit(BanditAnalysis):
     """Share pulls among arms: `ask` for an arm, pull it, and `tell` its reward.
 
     Higher rewards are better. Several asks may be outstanding, and rewards may come in any order.
@@ -69,15 +61,9 @@ class Bandit:
     'c'
     """
 
-    # The labels of the first context that had any, in the order in which the belief takes them.
-    _features: tuple[Hashable, ...] | None = None
-    # How many of the arms came through `add_arm`.
-    _n_added = 0
-    # By position, the arms that each was last chosen from. It is kept for a policy that learns,
-    # once `among` has been used.
-    _chosen_from: Mapping[int, list[int]] = MappingProxyType({})
-    # Under "uniform", the arms of the current block, and the pulls that each had when it began.
-    _block: dict[int, int]
+    # The arms that were eligible in every ask since none was last outstanding. A reward does not
+    # say which ask it answers, so only these are sure to have been eligible for it.
+    _in_flight: frozenset[int]
 
     def __init__(
         self,
@@ -103,20 +89,34 @@ class Bandit:
         self.objective = objective
         self.max_failures = max_failures
         self._rng = as_generator(random_state)
-        self._positions = {arm: index for index, arm in enumerate(self.arms)}
         self._belief_is_default = belief is None
-        self._context_shape: tuple[int, ...] | None = None
-        self._has_unasked = self.belief.step > 0
+        self._context_shape = self._features = None
+        self._has_unasked, self._n_added = self.belief.step > 0, 0
         self._costs = np.zeros(len(self.arms))
         self._failures, self._streaks = np.zeros((2, len(self.arms)), dtype=int)
         self._retired, self._fractional = np.zeros((2, len(self.arms)), dtype=bool)
-        self._offered: Ints = np.arange(len(self.arms))
-        self._start_records()
+        # The arms that each was last chosen from, for a policy that learns, once `among` is used.
+        self._chosen_from: dict[int, list[int]] = {}
+        self._positions = {arm: index for index, arm in enumerate(self.arms)}
+        self._update_offered()
+        self._start_strata()
+        # Under `Uniform`, each eligible arm's asks since the eligible arms last changed.
+        self._block: dict[int, int] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"version": saving.VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        # Version 1 may lack these.
+        vars(self).update(_features=None, _n_added=0, _chosen_from={}, _block={})
         vars(self).update(state)
-        if "_strata" not in state:
-            self._start_records()
+        self._update_offered()
+        if vars(self).pop("version", 1) == 1:
+            self._start_strata()
+            count = self.belief.count[self._offered]
+            if len(count) and np.ptp(count) == 1:
+                # It was saved in the middle of a block.
+                self._block = dict(zip(self._offered.tolist(), count.tolist(), strict=True))
 
     def __repr__(self) -> str:
         return f"<Bandit: {len(self.arms)} arms, {self.policy!r}, {self.belief.n_rewards} rewards>"
@@ -138,18 +138,16 @@ class Bandit:
             offered = self._eligible(among)
         if context is not None or self.belief.contextual:
             self.belief, self._context_shape, self._features = self._belief_in(context)
-        belief = self.belief
         if isinstance(self.policy, Uniform):
-            index = offered.item(checked_choice(self.policy, self._in_block(offered), self._rng))
-        elif len(offered) == len(self.arms):
-            index = checked_choice(self.policy, belief, self._rng)
+            index = self._next_in_block(offered)
         else:
-            index = offered.item(checked_choice(self.policy, Subset(belief, offered), self._rng))
+            index = offered.item(checked_choice(self.policy, self._view(offered), self._rng))
         if self._ignores_rewards:
-            self._strata.note_ask(frozenset(offered.tolist()), bool(belief.pending.any()))
-        belief.reserve(index)
+            eligible = frozenset(offered.tolist())
+            self._in_flight = self._in_flight & eligible if self.belief.pending.any() else eligible
+        self.belief.reserve(index)
         if (among is not None or self._chosen_from) and hasattr(self.policy, "learn"):
-            self._chosen_from = {**self._chosen_from, index: offered.tolist()}
+            self._chosen_from[index] = offered.tolist()
         return self.arms[index]
 
     def ask_many(
@@ -164,10 +162,8 @@ class Bandit:
             return []
         if among is not None:
             among = [self.arms[index] for index in self._eligible(among)]
-        if contexts is None:
-            return [self.ask(among=among) for _ in range(n)]
         table, features = inputs.context_table(contexts, n, self._features)
-        arms = [self.ask(row, among=among) for row in table]
+        arms = [self.ask(None if table is None else table[row], among=among) for row in range(n)]
         self._features = features
         return arms
 
@@ -186,35 +182,27 @@ class Bandit:
         index, reward = self._position(arm), inputs.checked_reward(reward)
         if cost is not None:
             check_number("cost", cost, at_least=0)
-        belief = self.belief
-        belief.check(index, reward)
-        if context is not None or belief.contextual:
-            belief, self._context_shape, self._features = self._belief_in(context)
-            self.belief = belief
+        self.belief.check(index, reward)
+        if context is not None or self.belief.contextual:
+            self.belief, self._context_shape, self._features = self._belief_in(context)
 
-        if asked := belief.pending.item(index):
-            belief.reserve(index, -1)
-        else:
-            self._has_unasked = True
-        if cost is not None:
-            self._spend(index, cost, rewarded=True)
-        belief.update(index, reward)
-        if reward not in (0.0, 1.0):
-            self._fractional[index] = True
         if self._streaks[index]:
             self._streaks[index] = 0
             self._update_offered()
-        if self._ignores_rewards:
-            self._record({index: (1, reward, 0.0)}, asked=asked > 0)
+        was_asked = self._answer(index, [reward]) > 0
+        if cost is not None:
+            self._spend(index, cost, rewarded=True)
+        self.belief.update(index, reward)
+        if reward not in (0.0, 1.0):
+            self._fractional[index] = True
         if hasattr(self.policy, "learn") and not self._retired[index]:
             # A reward speaks for or against an arm only beside those that could have been chosen.
             rivals = self._offered
-            if asked and index in self._chosen_from:
+            if was_asked and index in self._chosen_from:
                 rivals = np.intersect1d(rivals, self._chosen_from[index], assume_unique=True)
-            shown = belief if len(rivals) == len(self.arms) else Subset(belief, rivals)
-            self.policy.learn(
-                shown, int(rivals.searchsorted(index)), belief.feedback(index, reward)
-            )
+            if isinstance(self.belief, RecordChance):
+                reward = self.belief.lead(index)
+            self.policy.learn(self._view(rivals), int(rivals.searchsorted(index)), reward)
 
     def tell_many(self, arms: Iterable[Hashable], rewards: ArrayLike, contexts: Any = None) -> None:
         """Record many rewards, as `tell` would one by one. If any row is bad, none is recorded.
@@ -227,16 +215,14 @@ class Bandit:
             A frame, a dict of columns or a list of dicts is read by label.
         """
         index = inputs.positions(arms, self._position)
-        numbers = inputs.reward_column(rewards, index, self.belief)
+        numbers = inputs.reward_column(rewards, len(index), self.belief.bernoulli)
         if not len(index):
             return
-        table, features, first = None, self._features, None
-        if contexts is not None:
-            table, features = inputs.context_table(contexts, len(index), features)
-            first = table[0]
-        belief, shape, _ = self._belief_in(first)
+        table, features = inputs.context_table(contexts, len(index), self._features)
+        belief, shape, _ = self._belief_in(None if table is None else table[0])
 
-        if hasattr(self.policy, "learn") or not belief.takes_batches:
+        # A subclass of the user's may have changed what one reward does.
+        if hasattr(self.policy, "learn") or not type(belief).__module__.startswith("banditune."):
             # Each row depends on the one before. A copy takes them, in case one of them fails.
             trial = deepcopy(self, {id(self._rng): self._rng})
             for row, (at, reward) in enumerate(zip(index.tolist(), numbers.tolist(), strict=True)):
@@ -244,24 +230,17 @@ class Bandit:
             vars(self).update(vars(trial), _features=features)
             return
 
-        batch = Batch(index, numbers, table)
-        belief.check_many(batch)
+        rows_of = inputs.rows_by_arm(index)
+        rewards_of = {at: numbers[rows] for at, rows in rows_of.items()}
+        for at, own in rewards_of.items():
+            belief.check(at, own.mean())
         self.belief, self._context_shape, self._features = belief, shape, features
-        answers: Stratum = {}
-        unasked: Stratum = {}
-        for at, rows in batch.rows_of.items():
-            asked = min(len(rows), belief.pending.item(at))
-            for stratum, part in (answers, rows[:asked]), (unasked, rows[asked:]):
-                if self._ignores_rewards and len(part):
-                    stratum[at] = summary(numbers[part])
-            belief.reserve(at, -asked)
-            self._has_unasked |= asked < len(rows)
-            self._streaks[at] = 0
-        belief.update_many(batch)
-        self._fractional[index[(numbers != 0) & (numbers != 1)]] = True
+        self._streaks[list(rows_of)] = 0
         self._update_offered()
-        self._record(answers, asked=True)
-        self._record(unasked, asked=False)
+        for at, own in rewards_of.items():
+            self._answer(at, own)
+            self._fractional[at] |= ((own != 0) & (own != 1)).any()
+        belief.update_many(rows_of, numbers, table)
 
     def fail(self, arm: Hashable, *, cost: float | None = None) -> None:
         """Record a pull that gave no reward. To hold it against the arm, tell a low one instead."""
@@ -299,124 +278,13 @@ class Bandit:
         self._retired[self._position(arm)] = True
         self._update_offered()
 
-    @property
-    def best_arm(self) -> Any:
-        """Of the active arms with a result, the one with the highest of `values`; else None."""
-        known = self._offered[(self.belief.count > self.belief.pending)[self._offered]]
-        return self.arms[known[self.belief.overall[known].argmax()]] if len(known) else None
-
-    @property
-    def values(self) -> dict[Any, float]:
-        """Each arm's estimated mean over all contexts, or under "max" its best reward."""
-        return self._by_arm(self.belief.overall)
-
-    @property
-    def counts(self) -> dict[Any, int]:
-        """The number of rewards told for each arm."""
-        return self._by_arm(self.belief.seen)
-
-    @property
-    def pending(self) -> dict[Any, int]:
-        """The number of each arm's asks that await a `tell` or a `fail`."""
-        return self._by_arm(self.belief.pending)
-
-    @property
-    def failures(self) -> dict[Any, int]:
-        """The number of each arm's failed pulls."""
-        return self._by_arm(self._failures)
-
-    @property
-    def costs(self) -> dict[Any, float]:
-        """The total cost told for each arm, failures included."""
-        return self._by_arm(self._costs)
-
-    @property
-    def active_arms(self) -> list[Any]:
-        """The arms that `ask` may still return."""
-        return [self.arms[index] for index in self._offered]
-
-    def predict(self, context: Context) -> dict[Any, float]:
-        """Return each arm's estimated mean in a context."""
-        return self._by_arm(self._belief_in(context)[0].estimate)
-
-    def posterior(self, arm: Hashable) -> Any:
-        """Return the belief about an arm's mean as a frozen SciPy distribution."""
-        if self.objective == "max" or self.belief.contextual:
-            raise ValueError(
-                "With a context or objective='max' there is no posterior over an arm's mean; "
-                "read values, or predict(context)."
-            )
-        return self.belief.posterior(self._position(arm))
-
-    def probability_best(self, context: Context | None = None) -> dict[Any, float]:
-        """Return the belief's chance that each arm has the highest mean of the active arms.
-
-        With `Linear`, that is in the `context` given, or else in the mean context. These chances
-        describe the belief; to stop an experiment with a known rate of error, use `decided`.
-        """
-        chances = np.zeros(len(self.arms))
-        chances[self._offered] = chances_of_best(self._posterior_table(context)[2])
-        return self._by_arm(chances)
-
-    def expected_loss(self, context: Context | None = None) -> dict[Any, float]:
-        """Return how far each arm's mean is expected to lie below the highest of the active arms.
-
-        It is the reward lost on each pull by settling on that arm now. `context` is as in
-        `probability_best`.
-        """
-        return self._by_arm(expected_losses(*self._posterior_table(context), self._offered))
-
-    def decided(
-        self,
-        alpha: float = 0.05,
-        tolerance: float = 0,
-        *,
-        bounds: tuple[float, float] | None = None,
-    ) -> Any:
-        """Return the active arm that is best to within `tolerance`, or None if none is so far.
-
-        The chance that it ever names a wrong arm is at most `alpha`, however often it is called,
-        under any policy, and as arms come and go. It reads the rewards and logged results, and no
-        prior. Each arm's rewards must be independent, with a mean that stays the same.
-
-        Parameters
-        ----------
-        alpha : float in (0, 1), default=0.05
-        tolerance : float, default=0
-            A shortfall in mean reward that does not matter. With 0, equal arms are never decided.
-        bounds : (float, float), optional
-            The lowest and highest reward that is possible, fixed in advance. Required unless no
-            reward but 0 and 1 can ever occur, or the belief takes only rewards from 0 to 1. If
-            rewards have no limit, cap them before telling them.
-        """
-        if self.objective == "max" or self.belief.contextual:
-            raise ValueError(
-                "With a context or objective='max', an arm has no one mean to decide on. Read "
-                "values, or tell results that were assigned at random to a plain Bandit."
-            )
-        if isinstance(self.belief, MovingAverage):
-            raise ValueError(
-                "MovingAverage is for rewards that drift, where no arm stays the best. Read "
-                "probability_best(), or use the default belief if the means do not change."
-            )
-        check_number("tolerance", tolerance, at_least=0)
-        check_number("alpha", alpha, above=0)
-        if alpha >= 1:
-            raise ValueError(f"alpha is a chance of error and must be below 1, got {alpha!r}.")
-        bounds = reward_bounds(self.belief, self.arms, not self._fractional.any(), bounds)
-        if bounds is None:
-            return None
-        rule = StoppingRule(self.belief, self.arms, tolerance, bounds)
-        winner = rule.winner(self._offered, len(self.arms) - self._n_added, alpha)
-        return None if winner is None else self.arms[winner]
-
     def to_json(self) -> str:
         """Return all state as JSON, from which `from_json` makes a copy that goes on alike.
 
         Arms and the labels of contexts must be strings, numbers, None or tuples of those. A
         policy or belief of your own and `Regressor` raise a TypeError; pickle can save those.
         """
-        return saving.dump(self)
+        return saving.dump(self.__getstate__())
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -432,162 +300,57 @@ class Bandit:
         self._rng = as_generator(random_state)
         self._block = {}
 
-    def ab_test(self, a: Hashable, b: Hashable, *, randomized: bool = False) -> ABTest:
-        """Test whether two arms differ: Welch's t-test, or chi-square if all rewards are 0 or 1.
+    def _view(self, shown: Ints) -> Learner | Subset:
+        return self.belief if len(shown) == len(self.arms) else Subset(self.belief, shown)
 
-        Only under ``policy="uniform"``: where rewards steer the pulls, the means are biased and
-        the p-value is wrong. Fix the number of pulls in advance, for the same reason. Logged
-        results in the belief count as pulls that were not asked for.
+    def _next_in_block(self, offered: Ints) -> int:
+        """Let `Uniform` choose by this bandit's own asks since the eligible arms last changed.
 
-        Only the pulls for which both arms were eligible are compared. That leaves out those from
-        before one was added or after it was retired, and those where `among` lacked one.
-
-        Parameters
-        ----------
-        a, b : arms
-            The difference reported is b minus a.
-        randomized : bool, default=False
-            Vouch that the pulls this bandit did not ask for were assigned at random too, in fixed
-            shares, among the arms that were active when their rewards were told.
+        To even out all pulls would give an arm that is behind all the traffic for a while.
         """
-        pair = [self._position(b), self._position(a)]
-        if pair[0] == pair[1]:
-            raise ValueError(f"An A/B test needs two different arms, got {a!r} twice.")
-        if not self._ignores_rewards:
-            raise ValueError(
-                f"{self.policy!r} gathers data adaptively, which invalidates a p-value. "
-                "Use policy='uniform' for an A/B test, or compare the arms' posteriors."
-            )
-        if self._has_unasked and not randomized:
-            raise ValueError(
-                "Some pulls were not asked of this bandit, and may have been gathered adaptively. "
-                "If they were assigned at random, pass randomized=True."
-            )
-        return compare_arms(self._strata, pair, not self._fractional[pair].any())
+        if list(self._block) != offered.tolist():
+            self._block = dict.fromkeys(offered.tolist(), 0)
+        view = Subset(self.belief, offered)
+        view.count = np.array([*self._block.values()])
+        index = offered.item(checked_choice(self.policy, view, self._rng))
+        self._block[index] += 1
+        return index
 
-    @property
-    def _ignores_rewards(self) -> bool:
-        return getattr(self.policy, "exhaustive", False)
+    def _answer(self, index: int, rewards: Any) -> int:
+        """Match an arm's rewards to its outstanding asks, and return how many were matched."""
+        n_asked = min(len(rewards), self.belief.pending.item(index))
+        self.belief.reserve(index, -n_asked)
+        self._has_unasked |= n_asked < len(rewards)
+        if self._ignores_rewards and n_asked:
+            strata.record(self._strata["asked"], self._in_flight, index, summary(rewards[:n_asked]))
+        if self._ignores_rewards and n_asked < len(rewards):
+            active = frozenset(self._offered.tolist())
+            strata.record(self._strata["unasked"], active, index, summary(rewards[n_asked:]))
+        return n_asked
 
-    def _start_records(self) -> None:
-        """Set up `_block` and `_strata` from the belief, in a new bandit or one saved without them.
+    def _start_strata(self) -> None:
+        """Take the belief's results as logged ones, in a new bandit or one saved in version 1.
 
-        Earlier rewards count as side by side for the arms that were there from the start, unless
-        they dropped out and fell behind, or lack the logged results that others have.
+        They count as side by side for the arms that were there from the start, unless those
+        dropped out and fell behind, or lack the logged results that others have.
         """
-        count, active = self.belief.count, self._offered.tolist()
-        self._block = dict.fromkeys(active, min(count[active].tolist(), default=0))
         n, mean, scatter = self.belief.sample(self.arms)
-        together = count >= count.max() - 1
-        together[active] = True
+        together = self.belief.count >= self.belief.count.max() - 1
+        together[self._offered] = True
         together[len(self.arms) - self._n_added :] = False
         if (logged := n > self.belief.seen).any():
             together &= logged
-        eligible = frozenset(np.flatnonzero(together).tolist())
-        self._strata = Strata(eligible)
-        if self._ignores_rewards:
-            rewards = {i: (int(n[i]), mean.item(i), scatter.item(i)) for i in eligible if n[i]}
-            self._strata.add("logged", eligible, rewards)
-
-    def _in_block(self, offered: Ints) -> Subset:
-        """Return a view of the `offered` arms that counts only the pulls of the current block.
-
-        A block gives each arm one pull. It is dropped if the eligible arms change, or if pulls made
-        elsewhere upset it: to even those out would give one arm all the traffic for a while.
-        """
-        view, arms = Subset(self.belief, offered), offered.tolist()
-        if list(self._block) == arms:
-            pulls = view.count - list(self._block.values())
-            if pulls.max() - pulls.min() <= 1:
-                view.count = pulls
-                return view
-        self._block = dict(zip(arms, view.count.tolist(), strict=True))
-        view.count = np.zeros_like(view.count)
-        return view
-
-    def _record(self, rewards: Stratum, asked: bool) -> None:
-        """Keep rewards for `ab_test`, with the arms that were eligible for their pulls."""
-        if asked:
-            self._strata.add("asked", self._strata.in_flight, rewards)
-        else:
-            self._strata.add("unasked", frozenset(self._offered.tolist()), rewards)
-
-    def _position(self, arm: Hashable) -> int:
-        try:
-            return self._positions[arm]
-        except (KeyError, TypeError):
-            names = [name for name in self.arms if isinstance(name, str)]
-            hint = suggest(arm, names) if names else f"The arms are {list(self.arms)!r}."
-            raise ValueError(f"Unknown arm {arm!r}. {hint}") from None
-
-    def _eligible(self, among: Iterable[Hashable] | None) -> Ints:
-        """Return the positions of the active arms, or of those `among` them; raise if none."""
-        if not len(self._offered):
-            raise RuntimeError("No arm is left: each was retired or failed max_failures times.")
-        if among is None:
-            return self._offered
-        if isinstance(among, str | bytes) or not np.iterable(among):
-            raise TypeError(f"among must be a list of arms, got {among!r}.")
-        wanted = np.zeros(len(self.arms), dtype=bool)
-        wanted[[self._position(arm) for arm in among]] = True
-        eligible = self._offered[wanted[self._offered]]
-        if not len(eligible):
-            raise ValueError(f"among holds no active arm. Those are {self.active_arms!r}.")
-        return eligible
-
-    def _posterior_table(self, context: Context | None) -> tuple[Floats, Floats, Floats]:
-        """Return what `Learner.tabulate` does for the active arms."""
-        if self.objective == "max" or (
-            self.belief.contextual and not isinstance(self.belief, Linear)
-        ):
-            raise ValueError(
-                "With a Regressor or objective='max' there is no posterior over an arm's mean. "
-                "Read values, or use Linear for contexts."
-            )
-        # Looking must not move the belief to another context.
-        viewer = copy(self)
-        viewer.belief = copy(self.belief)
-        if context is None and isinstance(self.belief, Linear):
-            context = self.belief.mean_context if self._context_shape else [0]
-        return viewer._belief_in(context)[0].tabulate(self._eligible(None))
-
-    def _belief_in(self, context: Context | None) -> tuple[Learner, Any, Any]:
-        """Return the belief as it stands in a context, and that context's shape and labels.
-
-        The caller adopts them once nothing can go wrong, since the first pull settles them.
-        """
-        belief = self.belief
-        if context is None:
-            if belief.contextual:
-                raise ValueError("This bandit is contextual: pass context= to ask and to tell.")
-            return belief, None, None
-        features = self._features
-        if (entries := labelled("context", context)) is not None:
-            features = features or tuple(entries)
-            context = in_order("context", entries, features, inputs.FIRST_GIVEN)
-        x = finite_array("context", context)
-        if x.ndim != 1 or not x.size or self._context_shape not in (None, x.shape):
-            wanted = self._context_shape or "(n_features,)"
-            raise ValueError(f"context must have shape {wanted}, got shape {x.shape}.")
-        if not belief.contextual:
-            if not self._belief_is_default or belief.step:
-                raise ValueError(
-                    "This bandit takes no context. For one that does, use objective='mean', leave "
-                    "belief unset or choose Linear or Regressor, and give every pull a context."
-                )
-            belief = belief_for(self.policy, None, has_context=True).start(self.arms)
-        if self._context_shape is None:
-            belief = belief.start(self.arms)
-        belief.observe(x)
-        return belief, x.shape, features
+        self._in_flight = frozenset(np.flatnonzero(together).tolist())
+        self._strata = {source: {} for source in strata.SOURCES}
+        self._strata["logged"][self._in_flight] = {
+            arm: (int(n[arm]), mean.item(arm), scatter.item(arm)) for arm in self._in_flight
+        }
 
     def _spend(self, index: int, cost: float, rewarded: bool) -> None:
         self._costs[index] += cost
-        self.belief.spend(index, cost, rewarded)
+        if isinstance(self.belief, RecordChance):
+            self.belief.spend(index, cost, rewarded)
 
     def _update_offered(self) -> None:
         broken = self._streaks >= (self.max_failures or np.inf)
         self._offered = np.flatnonzero(~(self._retired | broken))
-
-    def _by_arm(self, array: NDArray[Any]) -> dict[Any, Any]:
-        return dict(zip(self.arms, array.tolist(), strict=True))

@@ -1,8 +1,8 @@
 """Arms, rewards and contexts as users hold them, one at a time or in columns."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
@@ -11,16 +11,15 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from banditune.beliefs.checks import check_count, finite_array
+from banditune.beliefs.checks import check_bernoulli, check_count, finite_array
 from banditune.beliefs.labels import in_order, labelled
-from banditune.beliefs.learner import Learner
 from banditune.support.arrays import Floats, Ints
 
 # Beliefs reach some way beyond the rewards, and must not overflow.
 MAX_REWARD = 1e301
 # The check for a `Real` is slow, so the usual types come before it.
 NUMBERS = (float, int, np.bool_, Real, Decimal)
-
+# Longer arrays of arms are hashed to this many slots, several times as fast as by a dict or pandas.
 N_SLOTS = 2**16
 FIRST_GIVEN = "features first given"
 
@@ -88,68 +87,79 @@ def positions(arms: Any, position: Callable[[Any], int]) -> Ints:
         return np.array(_by_row(position, arms), dtype=np.intp)
 
 
-def reward_column(rewards: Any, index: Ints, belief: Learner) -> Floats:
-    """Return the rewards of the arms at `index`; raise for the first that is not in bounds."""
-    numbers = number_column("rewards", rewards, len(index), checked_reward)
-    low, high = belief.bounds or (-np.inf, np.inf)
-    if len(numbers) and not low <= numbers.min() <= numbers.max() <= high:
-        row = int(((numbers < low) | (numbers > high)).argmax())
-        with _in_row(row):
-            belief.check(index[row], numbers[row])
-    return numbers
+def rows_by_arm(index: Ints) -> dict[int, Ints]:
+    """Return the rows of each arm that has some."""
+    ends = np.bincount(index).cumsum()
+    # NumPy sorts small integer types in linear time.
+    order = index.astype(np.min_scalar_type(len(ends))).argsort(kind="stable")
+    return {arm: rows for arm, rows in enumerate(np.split(order, ends)) if len(rows)}
 
 
-def number_column(name: str, values: Any, n_rows: int, check: Callable[[Any], float]) -> Floats:
-    """Return a column of numbers. `check` reads an entry, and raises for one that is no number."""
+def reward_column(rewards: Any, n_rows: int, bernoulli: bool) -> Floats:
+    """Return a column of rewards, which if `bernoulli` must lie from 0 to 1."""
+
+    def check(reward: Any) -> None:
+        number = checked_reward(reward)
+        if bernoulli:
+            check_bernoulli(number)
+
+    return number_column("rewards", rewards, n_rows, check)
+
+
+def number_column(name: str, values: Any, n_rows: int, check: Callable[[Any], None]) -> Floats:
+    """Return a column of numbers. `check` raises for an entry that is no number or out of range."""
     values = column(name, values, n_rows)
-    try:
+    with suppress(ValueError):
         numbers = np.asarray(values)
         if numbers.ndim == 1 and numbers.dtype.kind in "biuf":
             numbers = numbers.astype(float, copy=False)
-            if -MAX_REWARD < numbers.min() <= numbers.max() < MAX_REWARD:
-                return numbers
-    except ValueError:
-        pass
-    return np.array(_by_row(check, values))
+            check(numbers.min())
+            check(numbers.max())
+            return numbers
+    _by_row(check, values)
+    return np.array([*map(float, values)])
 
 
-def context_table(contexts: Any, n_rows: int, features: Labels) -> tuple[Floats, Labels]:
-    """Return the contexts as rows in the order of `features`, and their labels if they have any."""
-    if hasattr(contexts, "columns") or isinstance(contexts, Mapping):
-        if not isinstance(contexts, Mapping):
-            frame = nw.from_native(contexts, eager_only=True)
-            contexts = {series.name: series.to_native() for series in frame.iter_columns()}
+def context_row(context: Any, shape: Any, features: Labels) -> tuple[Floats, Labels]:
+    """Return a context in the order of `features`, and those, or else its own labels."""
+    if (entries := labelled("context", context)) is not None:
+        features = features or tuple(entries)
+        context = in_order("context", entries, features, FIRST_GIVEN)
+    x = finite_array("context", context)
+    if x.ndim != 1 or not x.size or shape not in (None, x.shape):
+        raise ValueError(f"context must have shape {shape or '(n_features,)'}, got {x.shape}.")
+    return x, features
+
+
+def context_table(contexts: Any, n_rows: int, features: Labels) -> tuple[Floats | None, Labels]:
+    """Return any contexts as rows in the order of `features`, and those, or else their labels."""
+    if contexts is None:
+        return None, features
+    if hasattr(contexts, "columns"):
+        frame = nw.from_native(contexts, eager_only=True)
+        contexts = {series.name: series.to_native() for series in frame.iter_columns()}
+    if isinstance(contexts, Mapping):
         features = features or tuple(contexts)
-        columns = in_order("contexts", contexts, features, FIRST_GIVEN)
-        rows: Any = np.transpose(
-            [_feature(*pair, n_rows) for pair in zip(features, columns, strict=True)]
-        )
-    elif isinstance(contexts, np.ndarray) and contexts.ndim == 2:
-        rows = contexts
-    else:
-        rows = list(column("contexts", contexts))
-        if not set(map(type, rows)) <= {list, tuple, np.ndarray}:
-            entries = _by_row(lambda row: labelled("context", row) or row, rows)
-            first = next((row for row in entries if isinstance(row, dict)), ())
-            labels = features or tuple(first)
-            rows = _by_row(lambda row: in_order("context", row, labels, FIRST_GIVEN), entries)
+        columns = zip(features, in_order("contexts", contexts, features, FIRST_GIVEN), strict=True)
+        contexts = np.transpose([_feature(label, values, n_rows) for label, values in columns])
+    elif not isinstance(contexts, np.ndarray) or contexts.ndim != 2:
+        contexts = list(column("contexts", contexts))
+        if not set(map(type, contexts)) <= {list, tuple, np.ndarray}:
+            entries = _by_row(lambda row: labelled("context", row) or row, contexts)
+            labels = features or next((tuple(row) for row in entries if isinstance(row, dict)), ())
+            contexts = _by_row(lambda row: in_order("context", row, labels, FIRST_GIVEN), entries)
             features = labels or None
-    _check_length("contexts", len(rows), n_rows)
-    try:
-        table = np.ascontiguousarray(rows, dtype=float)
-    except (TypeError, ValueError):
-        table = None
-    # A sum of squares is finite only if every entry is, and it takes one quick pass.
-    with np.errstate(all="ignore"):
-        if table is None or not np.isfinite(np.vdot(table, table)):
-            _by_row(lambda row: finite_array("context", row), rows)
-            table = None
-    if table is None or table.ndim != 2 or not table.size:
-        raise ValueError(
-            "contexts must have shape (n_rows, n_features), with as many numbers in every row, "
-            "best of about unit size. For a single feature, pass a frame or an array of one column."
-        )
-    return table, features
+    _check_length("contexts", len(contexts), n_rows)
+    with suppress(TypeError, ValueError), np.errstate(all="ignore"):
+        table = np.ascontiguousarray(contexts, dtype=float)
+        # Beliefs square the contexts, and a sum of squares is finite only if every entry is.
+        if table.ndim == 2 and table.size and np.isfinite(np.vdot(table, table)):
+            return table, features
+    _by_row(lambda row: finite_array("context", row), contexts)
+    raise ValueError(
+        "contexts must have shape (n_rows, n_features), with as many numbers in every row, best "
+        "of about unit size. For a single feature, pass a frame or an array of one column."
+    )
 
 
 def _feature(label: Hashable, values: Any, n_rows: int) -> NDArray[Any]:
@@ -165,7 +175,6 @@ def _factorized(arms: Any) -> tuple[Any, Any]:
     if hasattr(arms, "factorize"):
         return arms.factorize(use_na_sentinel=False)
     if isinstance(arms, np.ndarray) and arms.dtype.kind in "iuU" and len(arms) > N_SLOTS:
-        # Rows are hashed to slots at NumPy's speed. That serves unless two arms share a slot.
         keys = arms
         if arms.dtype.kind == "U":
             letters = np.ascontiguousarray(arms)[:, None].view(np.uint32)
@@ -174,6 +183,7 @@ def _factorized(arms: Any) -> tuple[Any, Any]:
         rows = np.full(N_SLOTS, -1)
         rows[slots] = np.arange(len(arms))
         codes, names = ((rows >= 0).cumsum() - 1)[slots], arms[rows[rows >= 0]]
+        # The hash serves unless two arms share a slot.
         if (names.take(codes) == arms).all():
             return codes, names.tolist()
     # NumPy's dates would turn into other types in a list of Python's own values.
@@ -193,16 +203,7 @@ def _by_row(read: Callable[[Any], Any], rows: Iterable[Any]) -> list[Any]:
     done: list[Any] = []
     try:
         done.extend(map(read, rows))
-    except (TypeError, ValueError):
-        with _in_row(len(done)):
-            raise
-    return done
-
-
-@contextmanager
-def _in_row(row: int) -> Iterator[None]:
-    try:
-        yield
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"Row {row}: {error}") from None
+        raise kind(f"Row {len(done)}: {error}") from None
+    return done

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
 from banditune.bandit import inputs
-from banditune.beliefs.batches import length
 from banditune.beliefs.checks import Seed, as_generator, check_number
 from banditune.beliefs.learner import Learner
+from banditune.beliefs.summaries import length
 from banditune.policies import Policy, as_policy
 from banditune.policies.pairing import belief_for, checked_choice
 from banditune.support.arrays import Floats, Ints
@@ -92,8 +93,8 @@ def replay(
     policy, rng = as_policy(policy), as_generator(as_generator(random_state).integers(2**63).item())
     names, index = _logged_arms(arms)
     belief = belief_for(policy, belief, has_context=contexts is not None).start(names)
-    numbers = inputs.reward_column(rewards, index, belief)
-    table = None if contexts is None else inputs.context_table(contexts, len(index), None)[0]
+    numbers = inputs.reward_column(rewards, len(index), belief.bernoulli)
+    table, _ = inputs.context_table(contexts, len(index), None)
     if belief.contextual and table is None:
         raise ValueError(f"{belief!r} needs contexts. Pass contexts=, or use another belief.")
     weights = _weights(propensities, index)
@@ -157,14 +158,8 @@ def _weights(propensities: Any, index: Ints) -> Floats:
                 "equally likely, and the result may be biased. Pass propensities."
             )
         return np.ones(len(index))
-
-    def check(chance: Any) -> float:
-        check_number("propensities", chance, above=0, at_most=1)
-        return chance
-
+    check = partial(check_number, "propensities", above=0, at_most=1)
     chances = inputs.number_column("propensities", propensities, len(index), check)
-    check(float(chances.min()))
-    check(float(chances.max()))
     return chances.min() / chances
 
 

@@ -6,18 +6,16 @@ state. Each saved value must have the shape and kind of the one that it replaces
 
 import json
 from dataclasses import fields, is_dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from banditune import beliefs, policies
-from banditune.bandit.strata import SOURCES, Strata
+from banditune.bandit.strata import SOURCES
 from banditune.beliefs.checks import check_count
 from banditune.beliefs.record import RecordChance
 
-if TYPE_CHECKING:
-    from banditune.bandit.experiment import Bandit
-
+# A pickled bandit carries the same version.
 FORMAT, VERSION = "banditune.Bandit", 2
 
 # The attributes that hold state. They are saved without their leading underscore.
@@ -36,7 +34,7 @@ BELIEFS: dict[type, tuple[str, ...]] = {
     beliefs.Linear: ("_weights", "_root", "_context_sum", "_errors"),
     RecordChance: (
         *("estimate", "_tops", "_threshold", "_excess", "_above"),
-        *("_spent", "_priced", "_log_hits", "_log_price", "_log_rate"),
+        *("_spent", "_priced", "_log_hits", "_log_price"),
     ),
 }
 POLICIES: dict[type, tuple[str, ...]] = {
@@ -47,13 +45,11 @@ POLICIES: dict[type, tuple[str, ...]] = {
 MINUS_INFINITY = "-Infinity"
 GENERATORS = ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")
 
-AnyBandit = TypeVar("AnyBandit", bound="Bandit")
 
-
-def dump(bandit: "Bandit") -> str:
-    """Return the bandit's settings and state."""
-    policy, belief, shape = bandit.policy, bandit.belief, bandit._context_shape
-    generator = bandit._rng.bit_generator
+def dump(state: dict[str, Any]) -> str:
+    """Return a bandit's state, as its `__getstate__` gives it."""
+    arms, policy, belief = state["arms"], state["policy"], state["belief"]
+    shape, generator = state["_context_shape"], state["_rng"].bit_generator
     for kind, part, known in [
         ("policy", policy, type(policy) in POLICIES),
         ("belief", belief, type(belief) in BELIEFS),
@@ -67,24 +63,26 @@ def dump(bandit: "Bandit") -> str:
     saved = {
         "format": FORMAT,
         "version": VERSION,
-        "arms": [_saved_name(arm) for arm in bandit.arms],
-        "objective": bandit.objective,
-        "max_failures": _plain(bandit.max_failures),
+        "arms": _saved_name(arms),
+        "objective": state["objective"],
+        "max_failures": _plain(state["max_failures"]),
         "n_features": shape and shape[0],
-        "features": _saved_name(bandit._features),
+        "features": _saved_name(state["_features"]),
         "policy": _described(policy, {}, POLICIES[type(policy)]),
-        "belief": _described(belief, belief.arm_settings(bandit.arms), _learned(belief, shape)),
-        "state": _state(bandit, BANDIT),
-        "chosen_from": sorted(bandit._chosen_from.items()),
-        "block": list(bandit._block.items()),
-        "strata": _saved_strata(bandit._strata),
-        "random": _as_text(generator.state),
+        "belief": _described(belief, belief.arm_settings(arms), _learned(belief, shape)),
+        "state": {name.lstrip("_"): _plain(state[name]) for name in BANDIT},
+        "chosen_from": _plain(state["_chosen_from"]),
+        "block": _plain(state["_block"]),
+        "in_flight": _plain(state["_in_flight"]),
+        "strata": {source: _plain(strata) for source, strata in state["_strata"].items()},
+        # The generator's integers are written as strings, since other programs round large ones.
+        "random": json.loads(json.dumps(generator.state, default=_plain), parse_int=str),
     }
     return json.dumps(saved, allow_nan=False)
 
 
-def load(kind: type[AnyBandit], text: str | bytes) -> AnyBandit:
-    """Return the bandit that `dump` saved."""
+def load(kind: type, text: str | bytes) -> Any:
+    """Return the bandit, of this class, that `dump` saved."""
     if not isinstance(text, str | bytes | bytearray):
         raise TypeError(
             f"from_json takes the text that to_json returned, got {type(text).__name__}. Read a "
@@ -108,7 +106,7 @@ def load(kind: type[AnyBandit], text: str | bytes) -> AnyBandit:
         raise ValueError(f"The saved bandit is damaged: {cause} Use an earlier copy.") from None
 
 
-def _restored(kind: type[AnyBandit], saved: dict[str, Any]) -> AnyBandit:
+def _restored(kind: type, saved: dict[str, Any]) -> Any:
     policy, belief = _built(saved["policy"], POLICIES), _built(saved["belief"], BELIEFS)
     bandit = kind(
         [*_read_name(saved["arms"])],
@@ -131,48 +129,33 @@ def _restored(kind: type[AnyBandit], saved: dict[str, Any]) -> AnyBandit:
     _fill(bandit.policy, POLICIES[type(policy)], saved["policy"]["state"])
     _fill(bandit.belief, _learned(belief, bandit._context_shape), saved["belief"]["state"])
     check_count("The number of first arms", len(bandit.arms) - bandit._n_added)
-    bandit._chosen_from = {
-        arm: _integers("chosen_from", rivals) for arm, rivals in saved["chosen_from"]
-    }
+    bandit._chosen_from = {arm: _integers(rivals) for arm, rivals in saved["chosen_from"]}
     if any(arm not in rivals for arm, rivals in bandit._chosen_from.items()):
         raise ValueError("chosen_from lists an arm that was not eligible.")
     learner = bandit.belief
     if (learner.seen.sum(), learner.count.sum()) != (learner.n_rewards, learner.step):
         raise ValueError("The arms' counts do not add up to the totals.")
-    bandit._update_offered()
-    if saved["version"] == 1:
-        bandit._start_records()
-    else:
-        bandit._block = dict(_integers("block", entry) for entry in saved["block"])
-        bandit._strata = _read_strata(saved["strata"])
+    if saved["version"] > 1:
+        bandit._block = dict(map(_integers, saved["block"]))
+        bandit._in_flight = frozenset(_integers(saved["in_flight"]))
+        bandit._strata = {
+            source: {
+                frozenset(_integers(eligible)): dict(_arm_summary(*entry) for entry in stratum)
+                for eligible, stratum in saved["strata"][source]
+            }
+            for source in SOURCES
+        }
+    bandit.__setstate__(vars(bandit) | {"version": saved["version"]})
     return bandit
 
 
-def _saved_strata(strata: Strata) -> dict[str, Any]:
-    saved: dict[str, Any] = {"in_flight": sorted(strata.in_flight)}
-    for source, groups in strata.by_source.items():
-        saved[source] = [
-            [sorted(eligible), [[arm, *summary] for arm, summary in sorted(stratum.items())]]
-            for eligible, stratum in groups.items()
-        ]
-    return saved
+def _arm_summary(arm: Any, summary: Any) -> tuple[int, Any]:
+    arm, n = _integers([arm, summary[0]])
+    return arm, (n, *_read("strata", summary[1:], np.zeros(2)).tolist())
 
 
-def _read_strata(saved: dict[str, Any]) -> Strata:
-    strata = Strata(frozenset(_integers("in_flight", saved["in_flight"])))
-    for source in SOURCES:
-        for eligible, rows in saved[source]:
-            stratum = {}
-            for row in rows:
-                arm, n = _integers("strata", row[:2])
-                mean, scatter = _read("strata", row[2:], np.zeros(2)).tolist()
-                stratum[arm] = n, mean, scatter
-            strata.add(source, frozenset(_integers("strata", eligible)), stratum)
-    return strata
-
-
-def _integers(key: str, value: Any) -> Any:
-    return _read(key, value, np.zeros(0, int)).tolist()
+def _integers(value: Any) -> Any:
+    return _read("A list of arms or counts", value, np.zeros(0, int)).tolist()
 
 
 def _learned(belief: Any, context_shape: tuple[int, ...] | None) -> tuple[str, ...]:
@@ -186,7 +169,8 @@ def _settings(kind: Any) -> list[str]:
 
 def _described(part: Any, by_arm: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
     settings = {name: by_arm.get(name) or _plain(getattr(part, name)) for name in _settings(part)}
-    return {"kind": type(part).__name__, "settings": settings, "state": _state(part, names)}
+    state = {name.lstrip("_"): _plain(getattr(part, name)) for name in names}
+    return {"kind": type(part).__name__, "settings": settings, "state": state}
 
 
 def _built(described: dict[str, Any], known: dict[type, Any]) -> Any:
@@ -195,10 +179,6 @@ def _built(described: dict[str, Any], known: dict[type, Any]) -> Any:
         if kind.__name__ == described["kind"]:
             return kind(**{name: settings[name] for name in _settings(kind)})
     raise ValueError(f"{described['kind']!r} is no policy or belief of banditune.")
-
-
-def _state(part: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name.lstrip("_"): _plain(getattr(part, name)) for name in names}
 
 
 def _fill(part: Any, names: tuple[str, ...], state: dict[str, Any]) -> None:
@@ -228,7 +208,11 @@ def _read(key: str, value: Any, blank: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    """Return numbers, alone or in any kind of sequence, as JSON holds them."""
+    """Return numbers, alone or in any container, as JSON holds them. A dict becomes its pairs."""
+    if isinstance(value, dict):
+        return sorted(map(_plain, value.items()))
+    if isinstance(value, frozenset):
+        return sorted(value)
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if np.iterable(value):
@@ -260,28 +244,19 @@ def _read_name(name: Any) -> Any:
     return tuple(map(_read_name, name)) if isinstance(name, list) else name
 
 
-def _as_text(state: Any) -> Any:
-    """Write a generator's integers as strings, since other programs round large ones in JSON."""
-    if isinstance(state, dict):
-        return {key: _as_text(value) for key, value in state.items()}
-    return [str(word) for word in state.tolist()] if isinstance(state, np.ndarray) else str(state)
-
-
 def _generator(saved: dict[str, Any]) -> np.random.Generator:
-    def read(text: Any, blank: Any) -> Any:
-        if isinstance(blank, dict):
-            state = {key: read(text[key], value) for key, value in blank.items()}
-            # NumPy does not check a position in a generator's buffer.
-            for position, buffer in ("pos", "key"), ("buffer_pos", "buffer"):
-                if position in state and not 0 <= state[position] <= len(state[buffer]):
-                    raise ValueError("The random generator's position is impossible.")
-            return state
-        if isinstance(blank, np.ndarray):
-            return np.array([int(word) for word in text], blank.dtype).reshape(blank.shape)
-        return text if isinstance(blank, str) else int(text)
+    def numbers(text: Any) -> Any:
+        if isinstance(text, dict):
+            return {key: numbers(value) for key, value in text.items()}
+        return [*map(int, text)] if isinstance(text, list) else int(text)
 
-    if saved["bit_generator"] not in GENERATORS:
-        raise ValueError(f"{saved['bit_generator']!r} is no random generator of NumPy.")
-    generator = getattr(np.random, saved["bit_generator"])(0)
-    generator.state = read(saved, generator.state)
+    name = saved.pop("bit_generator")
+    if name not in GENERATORS:
+        raise ValueError(f"{name!r} is no random generator of NumPy.")
+    state, generator = numbers(saved), getattr(np.random, name)(0)
+    generator.state = state | {"bit_generator": name}
+    # NumPy does not check a position in a generator's buffer.
+    for part, position, buffer in (state["state"], "pos", "key"), (state, "buffer_pos", "buffer"):
+        if not 0 <= part.get(position, 0) <= len(part.get(buffer, ())):
+            raise ValueError("The random generator's position is impossible.")
     return np.random.Generator(generator)

@@ -12,15 +12,14 @@ it would be worse by the tolerance or more.
 """
 
 import math
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from banditune.bandit.inputs import MAX_REWARD
 from banditune.beliefs.checks import finite_array
 from banditune.beliefs.learner import Learner
+from banditune.beliefs.summaries import Summary
 from banditune.support.arrays import Ints
 
 # The stakes, from 1e-6 to 0.95. Any weights are valid; these favour gaps that take from tens to
@@ -42,18 +41,18 @@ HOW_TO_BOUND = (
 
 
 def reward_bounds(
-    belief: Learner, arms: Sequence[Hashable], binary: bool, bounds: Any
+    belief: Learner, sample: Summary, binary: bool, bounds: Any
 ) -> tuple[float, float] | None:
     """Return the bounds of the rewards, or None if it is too soon to take them for 0 and 1.
 
     `binary` says whether every reward told was 0 or 1.
     """
-    n, mean, scatter = belief.sample(arms)
+    n, mean, scatter = sample
     n, mean = n[n > 0], mean[n > 0]
     if bounds is not None:
-        return _checked_bounds(bounds, [*mean, *(belief.reward_range if belief.n_rewards else [])])
-    if belief.bounds:
-        return belief.bounds
+        return _checked_bounds(bounds, [*mean, *belief.reward_range])
+    if belief.bernoulli:
+        return 0, 1
     if not binary:
         raise ValueError(
             "decided needs bounds for rewards other than 0 and 1: a rare large reward that no pull "
@@ -65,63 +64,33 @@ def reward_bounds(
     return None
 
 
-class StoppingRule:
-    """Compares the arms of a belief whose rewards lie within `bounds`."""
+def winner(
+    sample: Summary, active: Ints, n_first: int, alpha: float, tolerance: float, bounds: Any
+) -> int | None:
+    """Return the position of an active arm that beats all the others, if there is one.
 
-    def __init__(
-        self,
-        belief: Learner,
-        arms: Sequence[Hashable],
-        tolerance: float,
-        bounds: tuple[float, float],
-    ) -> None:
-        # No two means differ by more, and a larger number would overflow.
-        self._tolerance = min(float(tolerance), 2 * MAX_REWARD)
-        self._n, self._mean, scatter = belief.sample(arms)
-        self._sd = scatter / np.sqrt(np.maximum(self._n, 1))
-        self._bounds = bounds
-
-    def winner(self, active: Ints, n_first: int, alpha: float) -> int | None:
-        """Return the position of an active arm that beats all the others, if there is one.
-
-        The first `n_first` arms were there from the start.
-        """
-        if len(active) > 1 and not self._n[active].all():
-            return None
-        ranked = active[(-self._mean[active]).argsort(kind="stable")].tolist()
-        for arm in ranked:
-            if self._mean[arm] + self._tolerance < self._mean[ranked[0]]:
-                break
-            rivals = (rival for rival in ranked if rival != arm)
-            if all(self._beats(arm, rival, alpha, n_first) for rival in rivals):
-                return arm
+    The first `n_first` arms were there from the start, and all rewards lie within `bounds`.
+    """
+    (n, mean, scatter), (low, high) = sample, bounds
+    if len(active) > 1 and not n[active].all():
         return None
+    sd = scatter / np.sqrt(np.maximum(n, 1))
+    # Means that favour a rival lie at most this far from their two bounds, together.
+    room = high - low - float(tolerance)
 
-    def _beats(self, arm: int, rival: int, alpha: float, n_first: int) -> bool:
-        """Whether the capital reaches the pair's level for all means that favour the rival."""
+    def beats(arm: int, rival: int) -> bool:
+        backed = _Bet(n[arm], (mean[arm] - low) / room, sd[arm] / room)
+        opposed = _Bet(n[rival], (high - mean[rival]) / room, sd[rival] / room)
         level = -math.log(alpha) - math.log(_share(max(arm, rival), n_first))
-        low, high = self._bounds
-        # Means that favour the rival lie at most this far from their two bounds, together.
-        room = high - low - self._tolerance
-        if room <= 0:
-            return True
-        backed = _Bet(self._n[arm], (self._mean[arm] - low) / room, self._sd[arm] / room)
-        opposed = _Bet(self._n[rival], (high - self._mean[rival]) / room, self._sd[rival] / room)
+        return _always_reach(backed, opposed, level)
 
-        def log_capital(split: float) -> float:
-            return backed.log_capital(split) + opposed.log_capital(1 - split)
-
-        # Most calls end at this guess, where each mean gives way in proportion to its variance.
-        variance = backed.variance + opposed.variance
-        give = backed.variance / variance if variance else 0.5
-        guess = backed.distance - give * (backed.distance + opposed.distance - 1)
-        if 0 < guess < 1 and log_capital(guess) < level:
-            return False
-        from scipy.optimize import minimize_scalar
-
-        # The function is convex, so the minimum found is the only one.
-        least = minimize_scalar(log_capital, bounds=(0, 1), options={"xatol": 1e-12})
-        return bool(least.fun >= level)
+    ranked = active[(-mean[active]).argsort(kind="stable")].tolist()
+    for arm in ranked:
+        if mean[ranked[0]] - mean[arm] > tolerance:
+            break
+        if room <= 0 or all(beats(arm, rival) for rival in ranked if rival != arm):
+            return arm
+    return None
 
 
 class _Bet:
@@ -141,6 +110,24 @@ class _Bet:
         """Return the log of the capital won, at the odds that are fair for a true `distance`."""
         won = self._wins * np.log1p(STAKES * (self._prize / distance - 1))
         return float(np.logaddexp.reduce(self._lost + won))
+
+
+def _always_reach(backed: _Bet, opposed: _Bet, level: float) -> bool:
+    """Whether the log of the joint capital reaches `level` for all means that favour the rival."""
+
+    def log_capital(split: float) -> float:
+        return backed.log_capital(split) + opposed.log_capital(1 - split)
+
+    # Most calls end at this guess, where each mean gives way in proportion to its variance.
+    variance = backed.variance + opposed.variance
+    give = backed.variance / variance if variance else 0.5
+    guess = backed.distance - give * (backed.distance + opposed.distance - 1)
+    if 0 < guess < 1 and log_capital(guess) < level:
+        return False
+    from scipy.optimize import minimize_scalar
+
+    # The function is convex, so the minimum found is the only one.
+    return minimize_scalar(log_capital, bounds=(0, 1), options={"xatol": 1e-12}).fun >= level
 
 
 def _share(later: int, n_first: int) -> float:

@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from banditune.beliefs.batches import Part, length
 from banditune.beliefs.checks import PerArm, check_number, per_arm
-from banditune.beliefs.learner import Learner, untried_first
+from banditune.beliefs.learner import ON_ARRAYS, ON_NUMBERS, Learner, untried_first
 from banditune.beliefs.rare_rewards import POOLED_PULLS, RareRewards
-from banditune.support.arrays import Floats
+from banditune.beliefs.summaries import length
+from banditune.support.arrays import Floats, Ints
 
-NO_TERMS: tuple[int, Any, Any, list[Floats]] = -2, 0, 0, []
+NO_CACHE: tuple[Any, int, list[Floats]] = None, 0, []
 
 
 class _Average(Learner):
     """A belief with no prior: an arm without a reward could be worth anything."""
 
     _per_arm = ("initial",)
+    initial: PerArm | None
 
     @property
     def mean(self) -> Floats:
@@ -26,11 +27,16 @@ class _Average(Learner):
         if self.step == self.n_rewards:
             return self.estimate
         awaited = (self.seen == 0) & (self.pending > 0)
-        return np.where(awaited, self._column(self._total_mean), self.estimate)
+        return np.where(awaited, self._total_mean, self.estimate)
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """Return one plausible mean for each arm, and infinity for those never pulled."""
         return untried_first(super().draw(rng), self.count)
+
+    def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
+        super()._reset(arms, runs)
+        if self.initial is not None:
+            self.estimate += per_arm("initial", self.initial, arms)
 
 
 @dataclass(eq=False)
@@ -57,29 +63,19 @@ class RunningMean(_Average, RareRewards):
 
     initial: PerArm = 0.0
     rare_rewards: bool = True
-    # The number of rewards and their range when `_terms` last ran, and its result.
-    _kept = NO_TERMS
+    # When `_terms` last ran: the span and the number of arms, the number of rewards, its result.
+    _cache = NO_CACHE
 
-    def add_arm(self, arms: Sequence[Hashable], context_shape: tuple[int, ...] | None) -> None:
-        """Make room for one arm after `arms`, in one bandit."""
-        super().add_arm(arms, context_shape)
-        self._kept = NO_TERMS
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_cache"}
 
-    def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
-        super()._reset(arms, runs)
-        self.estimate += per_arm("initial", self.initial, arms)
-        self._kept = NO_TERMS
-
-    def _absorb(self, cell: Any, reward: Any) -> None:
+    def _absorb(self, cell: Any, reward: Any, n: int = 1) -> None:
         self.estimate[cell] = self.average[cell]
         self._latest = cell
 
-    def _absorb_many(self, part: Part) -> None:
-        self._absorb(part.arm, part.mean)
-
     def _spread(self, n: Any, jackpots: bool = False) -> Floats:
         own, pooled, weight, steady_from = self._terms(n)
-        gap = self.mean - self._column(self._total_mean)
+        gap = self.mean - self._total_mean
         # One more reward, at the overall mean, would move an estimate by about this much. Without
         # that doubt, one unlucky reward beside a steady arm would be final.
         shift = gap * weight
@@ -91,46 +87,33 @@ class RunningMean(_Average, RareRewards):
         return self._spread(n, self.rare_rewards)
 
     def _terms(self, n: Any) -> list[Floats]:
-        """Return `_arm_terms` of all arms. After one more reward, only what it moved is redone."""
-        average: Any
-        scatter: Any
-        seen, average, scatter = self.seen, self.average, self.scatter
-        if n is not seen:
-            return self._arm_terms(n, seen, average, scatter, *self._span)
-        n_rewards, low, high, terms = self._kept
-        if n_rewards == self.n_rewards:
-            return terms
-        moved, (start, width) = (low != self._low) | (high != self._high), self._span
-        if n_rewards + 1 != self.n_rewards or (self._rows is None and moved):
-            terms = self._arm_terms(n, n, average, scatter, start, width)
-        else:
-            if self._rows is None:
-                cell = self._latest
-                n, average, scatter = n.item(cell), average.item(cell), scatter.item(cell)
-            else:
-                stale = moved[:, None] | (self.arms == self._latest[1][:, None])
-                runs, _ = cell = stale.nonzero()
-                n, average, scatter = n[cell], average[cell], scatter[cell]
-                start, width = start[runs, 0], width[runs, 0]
-            new = self._arm_terms(n, n, average, scatter, start, width)
-            terms[0][cell], terms[1][cell], terms[2][cell], terms[3][cell] = new
-        self._kept = self.n_rewards, self._low, self._high, terms
+        """Return `_arm_terms` of all arms. One bandit redoes only those that a reward changed."""
+        columns, span = (n, self.seen, self.average, self.scatter), self._span
+        if self._rows is not None or n is not self.seen:
+            return self._arm_terms(ON_ARRAYS, columns, *span)
+        key, n_rewards, terms = self._cache
+        if key != (span, len(n)) or self.n_rewards > n_rewards + 1:
+            terms = self._arm_terms(ON_ARRAYS, columns, *span)
+        elif self.n_rewards > n_rewards:
+            arm = self._latest
+            new = self._arm_terms(ON_NUMBERS, [column.item(arm) for column in columns], *span)
+            terms[0][arm], terms[1][arm], terms[2][arm], terms[3][arm] = new
+        self._cache = (span, len(n)), self.n_rewards, terms
         return terms
 
-    def _arm_terms(
-        self, n: Any, seen: Any, average: Any, scatter: Any, low: Any, width: Any
-    ) -> list[Any]:
+    def _arm_terms(self, xp: Any, columns: Sequence[Any], low: Any, width: Any) -> list[Any]:
         """Return the parts of an arm's spread that the other arms change only through the range.
 
         They are its own noise and skew, the factor on the pooled noise, the weight of one reward,
         and the gap from which it is steady.
         """
-        n = n + (n == 0)
+        n, seen, average, scatter = columns
+        n = xp.maximum(n, 1)
         share = 1 / (seen + POOLED_PULLS) / n
         variance = (scatter / width) ** 2 * share
         if self.rare_rewards:
-            variance += self._skew(n, seen, average, scatter, low, width) ** 2
-        steady_from = self._steady_from(seen, scatter, width)
+            variance += self._skew(xp, n, (seen, average, scatter), low, width) ** 2
+        steady_from = self._steady_from(xp, seen, scatter, width)
         return [width * variance**0.5, (POOLED_PULLS * share) ** 0.5, 1 / n, steady_from]
 
 
@@ -165,25 +148,25 @@ class MovingAverage(_Average):
 
     def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
         super()._reset(arms, runs)
-        if self.initial is not None:
-            self.estimate += per_arm("initial", self.initial, arms)
         self._last_seen = np.zeros_like(self.seen)
 
-    def _absorb(self, cell: Any, reward: Any) -> Any:
-        n, error = self.seen[cell], reward - self.estimate[cell]
-        self._last_seen[cell] = self.n_rewards
-        if self.initial is not None:
-            self.estimate[cell] += self.step_size * error
-            # The error is mostly that of the starting value, and says little about the noise.
-            return None
-        weight = np.maximum(self.step_size, 1 / n)
-        self.estimate[cell] += weight * error
-        return (n > 1) * error / (1 + weight) ** 0.5
+    def update_many(self, rows_of: dict[int, Ints], rewards: Floats, contexts: Any) -> None:
+        """Take each arm's rows of rewards in one bandit, as `update` would take them in turn."""
+        for arm, rows in rows_of.items():
+            self._last_seen[arm] = self.n_rewards + rows[-1] + 1
+        super().update_many(rows_of, rewards, contexts)
 
-    def _absorb_many(self, part: Part) -> float | None:
-        arm, rewards, start = part.arm, part.rewards, self.estimate[part.arm]
-        n = self.seen[arm] - np.arange(len(rewards))[::-1]
-        weight = np.maximum(self.step_size, (self.initial is None) / n)
+    def _absorb(self, cell: Any, reward: Any, n: int = 1) -> Any:
+        error, weight = reward - self.estimate[cell], self._weight(self.seen[cell])
+        self.estimate[cell] += weight * error
+        self._last_seen[cell] = self.n_rewards
+        # An error against `initial` is mostly that of the start, and says little about the noise.
+        if self.initial is None:
+            return self._xp.where(self.seen[cell] > 1, error, 0) / (1 + weight) ** 0.5
+
+    def _absorb_many(self, arm: int, rewards: Floats, contexts: Any) -> Any:
+        n, start = self.seen[arm] - np.arange(len(rewards))[::-1], self.estimate[arm]
+        weight = np.full(len(n), self._weight(n))
         # Each reward maps Q to kept·Q + added. Composing ever longer runs of those maps gives Q
         # after every reward in a few passes.
         kept, added, run = 1 - weight, weight * (rewards - start), 1
@@ -192,11 +175,13 @@ class MovingAverage(_Average):
             kept[run:] = kept[run:] * kept[:-run]
             run *= 2
         self.estimate[arm] = start + added[-1]
-        self._last_seen[arm] = part.earlier + part.rows[-1] + 1
-        if self.initial is not None:
-            return None
-        errors = rewards - start - np.append(0, added[:-1])
-        return length((n > 1) * errors / np.sqrt(1 + weight))
+        if self.initial is None:
+            errors = rewards - start - np.append(0, added[:-1])
+            return length(np.where(n > 1, errors, 0) / np.sqrt(1 + weight))
+
+    def _weight(self, n: Any) -> Any:
+        """Return the weight of an arm's `n`th reward."""
+        return np.maximum(self.step_size, 1 / n) if self.initial is None else self.step_size
 
     def _spread(self, n: Any) -> Floats:
         # This average is the Kalman filter for a walk of about step_size·scale a step. The walk

@@ -8,19 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax, xlog1py, xlogy
 
-from banditune.beliefs.batches import Batch, Part
 from banditune.beliefs.checks import PerArm, check_number, finite_array, per_arm
 from banditune.beliefs.labels import in_order, labelled
 from banditune.beliefs.learner import Learner
 from banditune.beliefs.protocol import Index
+from banditune.beliefs.summaries import Summary
 from banditune.support.arrays import Floats, Ints
-
-
-def _check_bernoulli(reward: Any, remedy: str) -> None:
-    outside = (reward < 0) | (reward > 1)
-    if outside is not False and np.count_nonzero(outside):
-        first = np.extract(outside, reward)[0]
-        raise ValueError(f"A Bernoulli reward must lie in [0, 1], got {first}. {remedy}")
 
 
 @dataclass(eq=False)
@@ -49,29 +42,20 @@ class BetaBernoulli(Learner):
     successes: PerArm = 0
     trials: PerArm = 0
     _per_arm = ("alpha", "beta", "successes", "trials")
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        """Rewards lie from 0 to 1."""
-        return 0, 1
+    _has_prior = bernoulli = True
 
     @property
     def scale(self) -> float | Floats:
         """The noise of one reward at the overall rate."""
         wins, losses = self._wins.sum(axis=-1), self._losses.sum(axis=-1)
-        return self._column((wins * losses) ** 0.5 / (wins + losses))
+        scale = (wins * losses) ** 0.5 / (wins + losses)
+        return scale if self._rows is None else scale[:, None]
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """Return one rate for each arm from its posterior."""
         return rng.beta(self._wins, self._losses)
 
-    def posterior(self, index: int) -> Any:
-        """Return one arm's Beta distribution."""
-        from scipy.stats import beta
-
-        return beta(self._wins[index], self._losses[index])
-
-    def sample(self, arms: Sequence[Hashable]) -> tuple[Any, Floats, Floats]:
+    def sample(self, arms: Sequence[Hashable]) -> Summary:
         """Return `seen`, `average` and `scatter`, with the logged results counted in."""
         wins = per_arm("successes", self.successes, arms)
         trials = per_arm("trials", self.trials, arms)
@@ -79,10 +63,6 @@ class BetaBernoulli(Learner):
         mean = (self.seen * self.average + wins) / np.maximum(n, 1)
         between = self.seen * (self.average - mean) ** 2 + trials * (rate - mean) ** 2
         return n, mean, np.sqrt(self.scatter**2 + wins * (1 - rate) + between)
-
-    def check(self, index: Index, reward: Any) -> None:
-        """Raise unless the reward lies in [0, 1]."""
-        _check_bernoulli(reward, "Rescale the rewards, or use RunningMean or Gaussian.")
 
     def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
         super()._reset(arms, runs)
@@ -102,13 +82,10 @@ class BetaBernoulli(Learner):
         self.count += trials.astype(int)
         self.step += int(trials.sum())
 
-    def _absorb(self, cell: Any, reward: Any, n: int = 1) -> None:
-        self._wins[cell] = wins = self._wins[cell] + reward
-        self._losses[cell] = losses = self._losses[cell] + (n - reward)
+    def _absorb(self, cell: Any, total: Any, n: int = 1) -> None:
+        self._wins[cell] = wins = self._wins[cell] + total
+        self._losses[cell] = losses = self._losses[cell] + (n - total)
         self.estimate[cell] = wins / (wins + losses)
-
-    def _absorb_many(self, part: Part) -> None:
-        self._absorb(part.arm, part.rewards.sum(), len(part.rewards))
 
     def _settings_with_newcomer(self, arms: Sequence[Hashable]) -> dict[str, Any]:
         settings = super()._settings_with_newcomer(arms)
@@ -169,12 +146,9 @@ class Gaussian(Learner):
         self.estimate += per_arm("prior_mean", self.prior_mean, arms)
         self._prior_pulls = np.full(self.seen.shape, (self.noise / prior_sd) ** 2)
 
-    def _absorb(self, cell: Any, reward: Any, n: int = 1) -> None:
+    def _absorb(self, cell: Any, total: Any, n: int = 1) -> None:
         weight = (self.seen[cell] + self._prior_pulls[cell]) / n
-        self.estimate[cell] += (reward - self.estimate[cell]) / weight
-
-    def _absorb_many(self, part: Part) -> None:
-        self._absorb(part.arm, part.mean, len(part.rewards))
+        self.estimate[cell] += (total / n - self.estimate[cell]) / weight
 
     def _spread(self, n: Any) -> Floats:
         return self.noise / np.sqrt(n + self._prior_pulls)
@@ -227,20 +201,15 @@ class Discrete(Learner):
         return {"prior": np.full(self._chances.shape, self._read_prior(arms)).tolist()}
 
     @property
-    def bounds(self) -> tuple[float, float] | None:
-        """Bernoulli rewards lie from 0 to 1."""
-        return (0, 1) if self.noise is None else None
+    def bernoulli(self) -> bool:
+        """Whether rewards must lie from 0 to 1."""
+        return self.noise is None
 
     def tabulate(self, shown: Ints) -> tuple[Floats, Floats, Floats]:
         """Return the posterior means, and the `shown` arms' CDFs before and after each value."""
         order = self._values.argsort()
         edges = np.pad(self._chances[shown][:, order].cumsum(axis=1), ((0, 0), (1, 0)))
         return self.estimate, self._values[order].repeat(2), edges.repeat(2, axis=1)[:, 1:-1]
-
-    def check_many(self, batch: Batch) -> None:
-        """Raise if no value that an arm may still have could give all its rewards."""
-        for arm, rows in batch.rows_of.items():
-            self.check(arm, batch.rewards[rows].mean())
 
     def draw(self, rng: np.random.Generator) -> Floats:
         """Return one value for each arm from its posterior."""
@@ -256,9 +225,8 @@ class Discrete(Learner):
 
     def check(self, index: Index, reward: Any) -> None:
         """Raise if no value that the arm may still have could give the reward."""
-        if self.noise is None:
-            _check_bernoulli(reward, "For normal rewards, give Discrete their noise.")
-        if np.isneginf(self._evidence_with(self._cell(index), reward)).all(axis=-1).any():
+        super().check(index, reward)
+        if np.isneginf(self._evidence_with(*self._cell(index, reward))).all(axis=-1).any():
             raise ValueError(
                 f"The reward {reward} is impossible for every value that the arm may still have. "
                 "Give the prior some weight on rates strictly between 0 and 1."
@@ -302,13 +270,10 @@ class Discrete(Learner):
             likelihood = -0.5 * ((reward - self._values) / self.noise) ** 2
         return self._evidence[cell] + n * likelihood
 
-    def _absorb(self, cell: Any, reward: Any, n: int = 1) -> None:
-        self._evidence[cell] = self._evidence_with(cell, reward, n)
+    def _absorb(self, cell: Any, total: Any, n: int = 1) -> None:
+        self._evidence[cell] = self._evidence_with(cell, total / n, n)
         self._chances[cell] = softmax(self._evidence[cell], axis=-1)
         self.estimate[cell] = self._chances[cell] @ self._values
-
-    def _absorb_many(self, part: Part) -> None:
-        self._absorb(part.arm, part.mean, len(part.rewards))
 
     def _spread(self, n: Any) -> Floats:
         variance = (self._chances * (self._values - self.estimate[..., None]) ** 2).sum(axis=-1)

@@ -41,6 +41,16 @@ def check_count(name: str, value: Any, at_least: int = 1) -> None:
     check_number(name, value, at_least=at_least)
 
 
+def check_bernoulli(reward: Any) -> None:
+    """Raise unless a reward, or each of an array of them, lies from 0 to 1."""
+    outside = (reward < 0) | (reward > 1)
+    if outside is not False and np.count_nonzero(outside):
+        raise ValueError(
+            f"A Bernoulli reward must lie in [0, 1], got {np.extract(outside, reward)[0]}. "
+            "Rescale the rewards, or use RunningMean, Gaussian, or Discrete with their noise."
+        )
+
+
 def finite_array(name: str, value: Any) -> Floats:
     """Return a copy of `value` as an array of finite numbers."""
     try:

@@ -4,14 +4,15 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from banditune.beliefs.batches import Part, condensed
 from banditune.beliefs.checks import check_count, check_number
-from banditune.beliefs.learner import Learner
+from banditune.beliefs.learner import ON_ARRAYS, Learner
 from banditune.beliefs.rare_rewards import POOLED_PULLS, RareRewards
+from banditune.beliefs.summaries import length
 from banditune.support.arrays import Floats
 
 # The prior standard deviation of an intercept, in units of the noise: flat, for all purposes.
@@ -80,48 +81,46 @@ class Linear(RareRewards):
 
     def observe(self, context: Floats) -> None:
         """Predict each arm's value in this context."""
-        self._x = x = np.concatenate([np.ones((*context.shape[:-1], 1)), context], axis=-1)
+        x = np.concatenate([np.ones((*context.shape[:-1], 1)), context], axis=-1)
+        self._x = x if self._rows is None else x[:, None]
         if self.n_rewards == 0:
             size = x.shape[-1]
             prior_sd = np.r_[INTERCEPT_SD, np.full(size - 1, self.ridge**-0.5)]
             self._weights = np.zeros((*self.seen.shape, size))
             # The covariance is root @ root.T; updating its root keeps it positive under rounding.
             self._root = np.full((*self.seen.shape, size, size), np.diag(prior_sd))
-            self._context_sum, self._errors = np.zeros(x.shape), np.zeros(self.seen.shape)
+            self._context_sum, self._errors = np.zeros(self._x.shape), np.zeros(self.seen.shape)
         self.estimate = np.einsum("...ai,...i->...a", self._weights, x)
-        self._projection = np.einsum("...aij,...i->...aj", self._root, x)
-        self._leverage = np.einsum("...j,...j->...", self._projection, self._projection)
+        projection = np.einsum("...aij,...i->...aj", self._root, x)
+        self._leverage = np.einsum("...j,...j->...", projection, projection)
 
-    def _absorb(self, cell: Any, reward: Any) -> Any:
+    def _absorb(self, cell: Any, reward: Any, n: int = 1) -> Any:
         if self.n_rewards == 1:
             # Intercepts start from the first reward, so the offset of the rewards plays no part.
-            self._weights[..., 0] = self.estimate[...] = self._column(reward)
-        # Potter's square-root form of recursive least squares.
-        projection, root = self._projection[cell], self._root[cell]
-        shrink = 1 / (1 + self._leverage[cell])
-        error = reward - self.estimate[cell]
+            self._weights[..., 0] = reward
+        self._context_sum += self._x
+        return self._regress(cell, self._x, reward)
+
+    def _absorb_many(self, arm: int, rewards: Floats, contexts: Any) -> float:
+        if self.n_rewards == len(rewards):
+            self._weights[:, 0] = rewards[0]
+        rows = _condensed(contexts, rewards)
+        self._context_sum += rows[0, 0] * rows[0, :-1]
+        return length(np.array([self._regress(arm, row[:-1], row[-1]) for row in rows]))
+
+    def _regress(self, cell: Any, x: Floats, y: Any) -> Any:
+        """Take a row by Potter's square-root form of recursive least squares; return its error."""
+        root = self._root[cell]
+        projection = np.einsum("...ij,...i->...j", root, x)
+        shrink = 1 / (1 + np.einsum("...j,...j->...", projection, projection))
+        error = y - np.einsum("...i,...i->...", self._weights[cell], x)
         gain = shrink[..., None] * np.einsum("...ij,...j->...i", root, projection)
         self._weights[cell] += gain * error[..., None]
         step = gain / (1 + np.sqrt(shrink))[..., None]
         self._root[cell] = root - step[..., :, None] * projection[..., None, :]
         residual = np.sqrt(shrink) * error
         self._errors[cell] = np.hypot(self._errors[cell], residual)
-        self._context_sum += self._x
         return residual
-
-    def _absorb_many(self, part: Part) -> float:
-        arm, n, rows = part.arm, len(part.rewards), condensed(part)
-        if self.n_rewards == n:
-            self._weights[:, 0] = part.rewards[0]
-        x, root = rows[:, :-1], self._root[arm]
-        self._context_sum += n**0.5 * x[0]
-        # In units of the root, the belief so far is a ridge of 1 on the change of the weights.
-        problem = np.column_stack([x @ root, rows[:, -1] - x @ self._weights[arm]])
-        r: Any = np.linalg.qr(np.vstack([problem, np.eye(len(root), len(root) + 1)]), mode="r")
-        self._root[arm] = root @ np.linalg.inv(r[:-1, :-1])
-        self._weights[arm] += self._root[arm] @ r[:-1, -1]
-        self._errors[arm] = np.hypot(self._errors[arm], r[-1, -1])
-        return r[-1, -1]
 
     def _spread(self, n: Any) -> Floats:
         # A pull in flight may be from any context, so it counts as one more typical reward.
@@ -130,15 +129,35 @@ class Linear(RareRewards):
             return self.scale * np.sqrt(variance)
         noise = ((self._errors / self.scale) ** 2 + POOLED_PULLS) / (self.seen + POOLED_PULLS)
         low, width = self._span
-        skew = self._skew(n, self.seen, self.average, self.scatter, low, width)
+        skew = self._skew(ON_ARRAYS, n, (self.seen, self.average, self.scatter), low, width)
         return np.hypot(self.scale * np.sqrt(noise * variance), width * skew)
 
     def _doubt(self, n: Any) -> Floats:
         if not self.rare_rewards:
             return self._spread(n)
-        gap = self.average - self._column(self._total_mean)
-        jackpot = self._jackpot(gap, self._steady_from(self.seen, self._errors, self._span[1]))
-        return np.hypot(self._spread(n), jackpot * gap / np.maximum(n, 1))
+        gap = self.average - self._total_mean
+        steady_from = self._steady_from(ON_ARRAYS, self.seen, self._errors, self._span[1])
+        return np.hypot(self._spread(n), self._jackpot(gap, steady_from) * gap / np.maximum(n, 1))
+
+
+def _condensed(contexts: Floats, rewards: Floats) -> Floats:
+    """Return a few rows of (1, context, reward) that least squares cannot tell from all the rows.
+
+    The first is the mean row times ``sqrt(n)``. The others are the principal axes about it.
+    """
+    n = len(rewards)
+    mean = np.append(np.ones(n) @ contexts / n, rewards.mean())
+    # Columns are centred and brought to unit size, so that no digits are lost.
+    unit = np.ptp(rewards) or 1.0
+    x, y = contexts - mean[:-1], (rewards[:, None] - mean[-1]) / unit
+    squares = np.block([[x.T @ x, x.T @ y], [y.T @ x, y.T @ y]])
+    sizes = np.sqrt(np.where(squares.diagonal(), squares.diagonal(), 1))
+    variances, axes = np.linalg.eigh(squares / sizes / sizes[:, None])
+    sizes[-1] *= unit
+    # The smallest variances are only rounding errors.
+    real = variances > len(variances) * np.finfo(float).eps
+    rows = (axes[:, real] * np.sqrt(variances[real])).T * sizes
+    return np.vstack([n**0.5 * np.append(1, mean), np.pad(rows, ((0, 0), (1, 0)))])
 
 
 @dataclass(eq=False)
@@ -181,22 +200,16 @@ class Regressor(Learner):
         check_count("min_pulls", self.min_pulls)
         check_number("growth", self.growth, at_least=0)
 
-    @property
+    @cached_property
     def estimate(self) -> Floats:
         """Each arm's value in the context; its average reward until it has a model."""
         # Computed on demand: taking a reward runs no model, so it is quick and cannot fail.
-        if self._estimate is None:
-            estimate = self.average.copy()
-            for key, rows in self._rows_of.items():
-                if len(rows) >= self.min_pulls:
-                    model, _ = self._fitted[key] = self._current(key)
-                    estimate[key] = model.predict(self._context[key[:-1]][None])[0]
-            self._estimate: Floats | None = estimate
-        return self._estimate
-
-    @estimate.setter
-    def estimate(self, estimate: Floats) -> None:
-        self._estimate = estimate
+        estimate = self.average.copy()
+        for key, rows in self._rows_of.items():
+            if len(rows) >= self.min_pulls:
+                model, _ = self._fitted[key] = self._current(key)
+                estimate[key] = model.predict(self._context[key[:-1]][None])[0]
+        return estimate
 
     @property
     def mean(self) -> Floats:
@@ -216,22 +229,22 @@ class Regressor(Learner):
 
     def observe(self, context: Floats) -> None:
         """Take the context in which to predict."""
-        self._context, self._estimate = context, None
+        self._context = context
+        vars(self).pop("estimate", None)
 
     def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
         super()._reset(arms, runs)
         self._rows_of: dict[tuple[int, ...], list[Floats]] = defaultdict(list)
         self._fitted: dict[tuple[int, ...], tuple[Any, int]] = {}
 
-    def _absorb(self, cell: Any, reward: Any) -> None:
+    def _absorb(self, cell: Any, reward: Any, n: int = 1) -> None:
         keys = np.column_stack(cell).tolist() if isinstance(cell, tuple) else [[cell]]
         rows = np.column_stack([np.atleast_2d(self._context), np.atleast_1d(reward)])
         for key, row in zip(keys, rows, strict=True):
             self._rows_of[tuple(key)].append(row)
 
-    def _absorb_many(self, part: Part) -> None:
-        self._rows_of[part.arm,].extend(np.column_stack([part.contexts[part.rows], part.rewards]))
-        self._estimate = None
+    def _absorb_many(self, arm: int, rewards: Floats, contexts: Any) -> None:
+        self._rows_of[arm,].extend(np.column_stack([contexts, rewards]))
 
     def _current(self, key: tuple[int, ...]) -> tuple[Any, int]:
         """Return one arm's model, refitted if it is out of date, and how many rows it has seen."""

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from banditune.beliefs.learner import Learner
+from banditune.beliefs.summaries import Summary
 from banditune.support.arrays import Floats
 
 # The pooled noise counts as this many pulls in an arm's own: few enough that a wild arm among
@@ -21,14 +22,13 @@ STEADY_GAP = 2.5
 SHORT_ROUNDS = 350
 # Settles 0 / 0, in units of the range of the rewards.
 TINY = 1e-15
-HUGE = 1e308
 
 
 class RareRewards(Learner):
     """A belief that estimates the noise, and knows that a sample can miss the rare rewards.
 
     Both of its allowances are in the rewards' own units, so no scale or offset changes a choice.
-    The formulas for an arm use only operators, so they take arrays or plain numbers.
+    The formulas for an arm take arrays or plain numbers, with the functions `xp` that suit them.
     """
 
     rare_rewards: bool
@@ -40,26 +40,23 @@ class RareRewards(Learner):
     @property
     def _span(self) -> tuple[Any, Any]:
         """The lowest reward seen, and the width of their range, which is never zero."""
-        width = self._high - self._low
-        if self._rows is None:
-            return self._low, width or self._unit
-        return self._low[:, None], np.where(width, width, self._unit)[:, None]
+        return self._low, self._or_unit(self._high - self._low)
 
-    def _skew(self, n: Any, seen: Any, average: Any, scatter: Any, low: Any, width: Any) -> Any:
+    def _skew(self, xp: Any, n: Any, sample: Summary, low: Any, width: Any) -> Any:
         """Return the added spread, in `width`s, of an arm whose rewards pile up at one end of it.
 
         The sample variance of rare successes is too small exactly when their mean is too low.
         """
-        place = (average - low) * (seen > 0) / width
+        seen, average, scatter = sample
+        place = xp.where(seen, average - low, 0) / width
         # The arm's variance over the largest that its mean allows: 1 for rewards of two values.
         at_ends = ((scatter / width) ** 2 + TINY**2) / (seen * abs(place * (1 - place)) + TINY**2)
-        at_ends = at_ends * (at_ends < 1) + (at_ends >= 1)
-        return OPPOSITE_PULLS**0.5 * at_ends * (1 - 2 * place) / (n + 2)
+        return OPPOSITE_PULLS**0.5 * xp.minimum(at_ends, 1) * (1 - 2 * place) / (n + 2)
 
-    def _steady_from(self, seen: Any, misfit: Any, width: Any) -> Any:
+    def _steady_from(self, xp: Any, seen: Any, misfit: Any, width: Any) -> Any:
         """Return the gap to the overall mean from which an arm counts as steady."""
-        unseen = seen == 0
-        return (STEADY_GAP * misfit + TINY * width) / (seen + unseen) ** 0.5 + unseen * HUGE
+        gap = (STEADY_GAP * misfit + TINY * width) / xp.maximum(seen, 1) ** 0.5
+        return xp.where(seen, gap, np.inf)
 
     def _jackpot(self, gap: Floats, steady_from: Floats) -> Floats:
         """Return the jackpot that no pull of an arm has shown yet, in units of its `gap`.

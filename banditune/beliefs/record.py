@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from banditune.beliefs.batches import Part
 from banditune.beliefs.learner import Learner, untried_first
-from banditune.beliefs.protocol import Index
 from banditune.support.arrays import Floats
 
 # The tail is fitted to this many of an arm's best rewards: few enough that a tuner's bad trials,
@@ -32,7 +30,7 @@ class RecordChance(Learner):
     @property
     def mean(self) -> Floats:
         """The log of the chance of a record per unit of cost."""
-        return self._log_rate - np.log1p(self.seen + self.pending)
+        return self._log_hits - self._log_price - np.log1p(self.seen + self.pending)
 
     @property
     def scale(self) -> float:
@@ -43,49 +41,46 @@ class RecordChance(Learner):
         """Return a plausible `mean` for each arm, and infinity for those never pulled."""
         return untried_first(super().draw(rng), self.count)
 
-    def spend(self, index: Index, cost: float, rewarded: bool) -> None:
+    def spend(self, index: int, cost: float, rewarded: bool) -> None:
         """Take the cost of a pull; that of a failure makes the arm's rewards dearer."""
         self._spent[index] += cost
-        self._priced[index] += rewarded
+        if rewarded:
+            self._priced[index] += 1
         price = self._spent / np.maximum(self._priced, 1)
         if dearest := price.max():
             known = (self._priced > 0) | (price > 0)
             price[~known] = price[known].min()
             self._log_price = np.log(np.maximum(price / dearest, MIN_RELATIVE_COST))
-        self._log_rate = self._log_hits - self._log_price
 
     def add_arm(self, arms: Sequence[Hashable], context_shape: tuple[int, ...] | None) -> None:
         """Make room for one arm, priced like any whose cost is not known."""
         super().add_arm(arms, context_shape)
         self.spend(len(arms), 0, rewarded=False)
 
-    def feedback(self, index: Index, reward: Any) -> Any:
-        """Return the arm's lead in `mean`, since its raw reward would teach the wrong objective."""
-        mean = self.mean
-        return mean[index] - mean.max()
+    def lead(self, index: int) -> float:
+        """Return an arm's lead in `mean`. A policy that learns is told this, and not the reward."""
+        return self.mean[index] - self.mean.max()
 
     def _reset(self, arms: Sequence[Hashable], runs: tuple[int, ...]) -> None:
         super()._reset(arms, runs)
         self.estimate -= np.inf
         self._tops: list[list[float]] = [[] for _ in arms]
-        self._threshold, self._excess, self._above = np.zeros((3, len(arms)))
-        self._spent, self._priced = np.zeros((2, len(arms)))
-        self._log_hits, self._log_price, self._log_rate = np.zeros((3, len(arms)))
+        self._threshold, self._excess, self._above, self._log_hits = np.zeros((4, len(arms)))
+        self._spent, self._priced, self._log_price = np.zeros((3, len(arms)))
 
-    def _absorb_many(self, part: Part) -> None:
-        for reward in np.sort(part.rewards)[-TAIL_SIZE - 1 :].tolist():
-            self._absorb(part.arm, reward)
+    def _absorb_many(self, arm: int, rewards: Floats, contexts: Any) -> None:
+        for reward in np.sort(rewards)[-TAIL_SIZE - 1 :].tolist():
+            self._absorb(arm, reward)
 
-    def _absorb(self, cell: Any, reward: Any) -> None:
+    def _absorb(self, cell: Any, reward: Any, n: int = 1) -> None:
         self._tops[cell] = top = sorted([*self._tops[cell], reward])[-TAIL_SIZE - 1 :]
         self.estimate[cell], self._threshold[cell] = top[-1], top[0]
         self._excess[cell] = sum(value - top[0] for value in top)
         # Ties do not count, so an arm that repeats the record soon stops being funded for it.
         self._above[cell] = sum(value > top[0] for value in top)
 
-        n = np.maximum(self.seen, 1)
-        gap = (self.estimate.max() - self._threshold) * (self.seen > 0)
-        reach = np.maximum(self._excess + gap / np.sqrt(n), np.finfo(float).tiny)
-        log_tail = -np.minimum(n, TAIL_SIZE + 1) * np.log1p(gap / reach)
-        self._log_hits = np.log(np.maximum(self._above, 1 / n)) + log_tail
-        self._log_rate = self._log_hits - self._log_price
+        seen = np.maximum(self.seen, 1)
+        gap = np.where(self.seen, self.estimate.max() - self._threshold, 0)
+        reach = np.maximum(self._excess + gap / np.sqrt(seen), np.finfo(float).tiny)
+        log_tail = -np.minimum(seen, TAIL_SIZE + 1) * np.log1p(gap / reach)
+        self._log_hits = np.log(np.maximum(self._above, 1 / seen)) + log_tail

@@ -1,17 +1,15 @@
 """Policies that explore by chance, or not at all."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from banditune.beliefs.checks import check_number
 from banditune.beliefs.learner import untried_first
 from banditune.beliefs.protocol import Belief, Index
-from banditune.policies.picking import TIE_WIDTH, annealed, leaders, pick_among, pick_leader
-from banditune.support.arrays import Floats, Mask
+from banditune.policies.picking import TIE_WIDTH, leaders, pick_among
 
 # Arms are set aside by their mean plus this many spreads, so that one unlucky pull is not fatal.
 BENEFIT_OF_DOUBT = 2.0
@@ -59,7 +57,7 @@ class Greedy:
 
     def choose(self, belief: Belief, rng: np.random.Generator) -> Index:
         """Pick one of the arms with the highest mean."""
-        return pick_leader(belief.mean, belief, rng)
+        return pick_among(leaders(belief.mean, belief), rng)
 
 
 @dataclass(frozen=True)
@@ -90,8 +88,8 @@ class EpsilonGreedy:
 
     def choose(self, belief: Belief, rng: np.random.Generator) -> Index:
         """Pick any arm with probability ε, else a leader."""
-        epsilon = annealed(self.epsilon, self.decay, belief.step)
-        return _explore_or_exploit(belief.mean, belief, _all_arms, epsilon, rng)
+        explores = _coin(self.epsilon / (1 + self.decay * belief.step), belief, rng)
+        return pick_among(leaders(belief.mean, belief) | explores, rng)
 
 
 @dataclass(frozen=True)
@@ -132,37 +130,19 @@ class SuccessiveEpsilonGreedy:
     def choose(self, belief: Belief, rng: np.random.Generator) -> Index:
         """Pick any survivor with this round's ε, else a leader."""
         mean = untried_first(belief.mean, belief.count)
-        n_arms = mean.shape[-1]
+        allowed, n_arms = leaders(mean, belief), mean.shape[-1]
         # The round follows from the belief alone, so arms may come and go between calls.
         round_ = int(math.log2(1 + belief.step / n_arms))
-        if round_ == 0:
-            return pick_leader(mean, belief, rng)
-
-        def survivors() -> Mask:
+        explores = round_ > 0 and _coin(self.epsilon * self.shrink ** (round_ - 1), belief, rng)
+        if np.count_nonzero(explores):
             kept = min(n_arms, max(MIN_SURVIVORS, math.ceil(n_arms * self.keep**round_)))
             hope = mean + BENEFIT_OF_DOUBT * belief.spread
             bar = np.partition(hope, -kept, axis=-1)[..., -kept, None]
-            return hope >= bar - TIE_WIDTH * belief.scale
-
-        epsilon = self.epsilon * self.shrink ** (round_ - 1)
-        return _explore_or_exploit(mean, belief, survivors, epsilon, rng)
+            allowed |= explores & (hope >= bar - TIE_WIDTH * belief.scale)
+        return pick_among(allowed, rng)
 
 
-def _all_arms() -> np.bool_:
-    return np.True_
-
-
-def _explore_or_exploit(
-    mean: Floats,
-    belief: Belief,
-    others: Callable[[], Mask | np.bool_],
-    epsilon: float,
-    rng: np.random.Generator,
-) -> Index:
-    """Pick a leader, or with probability `epsilon` from among the leaders and `others()`."""
-    if mean.ndim > 1:
-        explore = rng.random((*mean.shape[:-1], 1)) < epsilon
-        return pick_among(leaders(mean, belief) | (explore & others()), rng)
-    if rng.random() < epsilon:
-        return pick_among(leaders(mean, belief) | others(), rng)
-    return pick_leader(mean, belief, rng)
+def _coin(chance: float, belief: Belief, rng: np.random.Generator) -> Any:
+    """Return true with this chance; in a simulation, a column with a toss for each run."""
+    runs = belief.count.shape[:-1]
+    return rng.random((*runs, 1) if runs else None) < chance

@@ -8,7 +8,7 @@ import numpy as np
 from banditune.beliefs.checks import check_number
 from banditune.beliefs.learner import untried_first
 from banditune.beliefs.protocol import Belief, Index
-from banditune.policies.picking import pick_leader
+from banditune.policies.picking import leaders, pick_among
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,9 @@ class UCB:
 
     def choose(self, belief: Belief, rng: np.random.Generator) -> Index:
         """Pick one of the arms with the highest bound."""
-        count = belief.count
-        all_tried = np.count_nonzero(count) == count.size
-        error = belief.scale / np.sqrt(count if all_tried else np.maximum(count, 1))
-        width = np.maximum(error, belief.spread)
+        width = np.maximum(belief.scale / np.sqrt(np.maximum(belief.count, 1)), belief.spread)
         bound = belief.mean + self.c * math.sqrt(math.log(belief.step + 1)) * width
-        return pick_leader(bound if all_tried else untried_first(bound, count), belief, rng)
+        return pick_among(leaders(untried_first(bound, belief.count), belief), rng)
 
 
 @dataclass(frozen=True)
@@ -62,4 +59,4 @@ class Thompson:
 
     def choose(self, belief: Belief, rng: np.random.Generator) -> Index:
         """Draw a plausible mean for each arm and pick the highest."""
-        return pick_leader(belief.draw(rng), belief, rng)
+        return pick_among(leaders(belief.draw(rng), belief), rng)

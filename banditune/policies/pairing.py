@@ -1,4 +1,4 @@
-"""Joining a policy to a belief, for `Bandit` and `simulate`."""
+"""Joining a policy to a belief."""
 
 import numpy as np
 

@@ -11,7 +11,6 @@ from banditune.support.arrays import Floats, Mask
 # Values this close, in units of the noise, are tied. Rounding differs when the rewards are
 # rescaled, and it must not settle a choice.
 TIE_WIDTH = 1e-9
-LOWEST = -np.inf
 
 
 def pick_among(allowed: Mask, rng: np.random.Generator) -> Index:
@@ -39,19 +38,3 @@ def largest(values: NDArray[Any]) -> Any:
 def leaders(values: Floats, belief: Belief) -> Mask:
     """Mark the largest values in each row, which are in the units of the rewards."""
     return values >= largest(values) - TIE_WIDTH * belief.scale
-
-
-def pick_leader(values: Floats, belief: Belief, rng: np.random.Generator) -> Index:
-    """Return the position of a random one of the `leaders` in each row."""
-    if values.ndim == 1 and isinstance(scale := belief.scale, float):
-        # Ties are rare, and a look at the runner-up is the quickest way to rule one out.
-        best, rest = int(values.argmax()), values.astype(float)
-        rest[best] = LOWEST
-        if rest.item(rest.argmax()) < values.item(best) - TIE_WIDTH * scale:
-            return best
-    return pick_among(leaders(values, belief), rng)
-
-
-def annealed(start: float, decay: float, step: int) -> float:
-    """Return ``start / (1 + decay·step)``."""
-    return start / (1 + decay * step)

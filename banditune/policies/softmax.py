@@ -6,7 +6,7 @@ import numpy as np
 
 from banditune.beliefs.checks import check_number
 from banditune.beliefs.protocol import Belief, Index
-from banditune.policies.picking import annealed, largest
+from banditune.policies.picking import largest
 from banditune.support.arrays import Floats
 
 # A scale taken from a few rewards can be far too small, and one huge step is never undone. So the
@@ -88,5 +88,5 @@ class Softmax:
             grown[..., :known] = self._preferences
             self._preferences = grown
         preferences = self._preferences.take(arms, axis=-1)
-        temperature = annealed(self.temperature, self.decay, belief.step)
+        temperature = self.temperature / (1 + self.decay * belief.step)
         return np.exp((preferences - largest(preferences)) / temperature)

@@ -1,3 +1,4 @@
+import io
 import pickle
 
 import numpy as np
@@ -40,6 +41,21 @@ def test_a_pickled_bandit_carries_on_alike(policy, objective):
     play(bandit, click, 20)
     bandit.ask()
     assert play(pickle.loads(pickle.dumps(bandit)), click, 50) == play(bandit, click, 50)
+
+
+@pytest.mark.parametrize("policy", NAMES)
+def test_a_pickle_names_only_the_bandit_its_policy_and_its_belief(policy):
+    bandit, named = Bandit(RATES, policy, random_state=0), set()
+    play(bandit, click, 20)
+
+    class Reader(pickle.Unpickler):
+        def find_class(self, module, name):
+            if module.startswith("banditune"):
+                named.add(name)
+            return super().find_class(module, name)
+
+    Reader(io.BytesIO(pickle.dumps(bandit))).load()
+    assert named == {"Bandit", "RunningMean", type(bandit.policy).__name__}
 
 
 @pytest.mark.parametrize("objective", ["mean", "max"])

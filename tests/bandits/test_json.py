@@ -43,6 +43,13 @@ def test_every_generator_survives_a_program_that_reads_numbers_as_floats(kind):
     assert Bandit.from_json(json.dumps(rounded)).ask_many(30) == bandit.ask_many(30)
 
 
+@pytest.mark.parametrize(("kind", "key"), [("MT19937", '"pos": "'), ("Philox", '"buffer_pos": "')])
+def test_an_impossible_position_in_a_generator_is_refused(kind, key):
+    text = Bandit(2, random_state=np.random.Generator(getattr(np.random, kind)(0))).to_json()
+    with pytest.raises(ValueError, match="position is impossible"):
+        Bandit.from_json(text.replace(key, key + "99"))
+
+
 def test_reseeded_copies_draw_differently():
     text, draws = Bandit(9, random_state=0).to_json(), []
     for seed in 1, 1, 2, None, None:

@@ -72,6 +72,14 @@ def test_no_arm_catches_up():
     assert sorted(bandit.ask_many(8)) == list("aabbccdd")
 
 
+def test_failures_and_unasked_rewards_leave_the_blocks_alone():
+    bandit = uniform()
+    for _ in range(5):
+        bandit.fail(first := bandit.ask())
+        bandit.tell_many(["a"] * 3, [0] * 3)
+        assert sorted([first, *bandit.ask_many(2)]) == list("abc")
+
+
 @pytest.mark.parametrize("batch", [False, True])
 @pytest.mark.parametrize("copy", COPIES.values(), ids=COPIES)
 def test_arms_that_come_and_go_are_compared_while_both_ran(copy, batch):

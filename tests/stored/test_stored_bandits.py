@@ -57,7 +57,7 @@ def test_arms_that_came_or_went_before_format_2_are_compared_from_then_on():
     bandit.add_arm("e")
     bandit.tell_many(["e"] * 4, [0, 1] * 2)
     saved = json.loads(bandit.to_json()) | {"version": 1}
-    del saved["block"], saved["strata"]
+    del saved["block"], saved["in_flight"], saved["strata"]
     bandit = Bandit.from_json(json.dumps(saved))
     for arm in "de":
         with pytest.raises(ValueError, match="side by side"):
