@@ -41,6 +41,8 @@ class Explorer:
         self._budget, self._ledger, self._branches = budget, budget.ledger, branches
         self._goal, self._forecast = goal, forecast
         self._opening, self._unopened = deque(goal.opening), deque([] if goal.opening else branches)
+        # A goal with an opening of its own has no use for the estimators as they are configured.
+        starts = [start for start in starts if start.is_asked_for or not goal.opening]
         self._first_arms = budget.settings.parents + min(len(starts), 1)
         self._sizes = np.array([region.size for region in self._ledger.regions])
         # The levels of a curve are arms, which a cap on arms or a full set of folds makes costly.

@@ -37,17 +37,19 @@ class Runs:
         self._reasons: dict[int, str] = {}
         self._check, self.is_checking, self._is_cleared = self._checking_steps(), False, False
 
-    def resume(self) -> Pull | None:
-        """Return a step that needs no decision, `WAIT`, or None if a further arm may be chosen."""
+    def resume(self, *, is_ending: bool) -> Pull | None:
+        """Return a step that needs no decision, `WAIT`, or None if a further arm may be chosen.
+
+        Once the search `is_ending`, only a run that is being rescued goes on.
+        """
         ledger, cause = self._ledger, self._interference.cause
+        self.is_checking &= not is_ending
         is_serial = self.is_checking or self._interference.suspects
         if ledger.n_in_flight and (is_serial or (cause and not self._is_cleared)):
             return WAIT
-        if pull := self._retry():
+        if pull := self._retry() or (None if is_ending else next(self._check, None)):
             return pull
-        if self._budget.seconds_left > 0 and (pull := next(self._check, None)):
-            return pull
-        if self.is_checking and self._budget.seconds_left > 0:
+        if self.is_checking:
             return None
         if cause and not self._is_cleared:
             self._is_cleared = True
@@ -55,9 +57,12 @@ class Runs:
                 # Each of them may have been disturbed.
                 ledger.release(slice(None))
         for arm in np.flatnonzero(ledger.running & ~ledger.busy).tolist():
-            if self._has_time(arm):
-                return ledger.next_step(arm, self._reasons.get(arm, "replay"))
-            ledger.release(arm)
+            reason = self._reasons.get(arm, "replay")
+            needed = (ledger.length - ledger.held.values[arm]) * ledger.cost.values[arm]
+            has_time = needed <= self._budget.seconds_left or not ledger.finished
+            if (reason == "rescue" and not ledger.finished) or (has_time and not is_ending):
+                return ledger.next_step(arm, reason)
+            ledger.pause(arm)
         return WAIT if ledger.n_in_flight >= (self._apart if cause else self._window) else None
 
     def begin(self, pull: Pull) -> Pull:
@@ -78,13 +83,6 @@ class Runs:
             worth = gains * ledger.held.values[paused]
             ledger.release(paused[np.argsort(-worth, kind="stable")[self._max_paused :]])
         return ledger.next_step(arm, pull.reason)
-
-    def _has_time(self, arm: int) -> bool:
-        """Whether a run can end by the deadline, or must go on since no other has."""
-        ledger, left = self._ledger, self._budget.seconds_left
-        if not ledger.finished:
-            return left > 0 or self._reasons.get(arm) == "rescue"
-        return bool((ledger.length - ledger.held.values[arm]) * ledger.cost.values[arm] <= left)
 
     def _checking_steps(self) -> Iterator[Pull | None]:
         """Take a run's first two steps alone, and then again with another run's step in between.

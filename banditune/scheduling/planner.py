@@ -85,10 +85,14 @@ class Planner:
 
     def _as_step(self, decide: Callable[[], Pull | None]) -> Pull | None:
         """Let live runs go on to their next look before anything is decided."""
-        if self._runs and (step := self._runs.resume()):
+        if not (runs := self._runs):
+            return decide()
+        if step := runs.resume(is_ending=decide == self._rescue or self.budget.seconds_left <= 0):
             return None if step is WAIT else step
-        pull = decide()
-        return self._runs.begin(pull) if self._runs and pull else pull
+        if pull := decide():
+            return runs.begin(pull)
+        # The test for interference goes on without the arm that it asked for.
+        return self._as_step(decide) if runs.is_checking else None
 
     def _by_rule(self) -> Pull | None:
         budget = self.budget

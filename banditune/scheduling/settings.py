@@ -128,7 +128,7 @@ class Settings:
     x_own: float = 0.2
     x_lin: float = 0.15
     x_cost: float = 0.0
-    x_edge: float = 0.0
+    x_edge: float = 0.1
     x_rounds: int = 1
     x_amp: float = 1.0
     x_tr: float = 0.3

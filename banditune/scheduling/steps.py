@@ -126,6 +126,10 @@ class StepLedger(Ledger):
             self.length if to_end else self.looks[min(place, len(self.looks) - 1)]
         )
 
+    def pause(self, arm: int) -> None:
+        """Stop a run short of its look."""
+        self._until.values[arm] = 0
+
     def release(self, arms: Any) -> None:
         """Give up some arms' runs, which their workers will then close."""
         self.held.values[arms] = 0

@@ -174,13 +174,13 @@ def test_a_real_error_is_tried_alone_once_and_pausing_goes_on():
     def train(params):
         for epoch in range(1, EPOCHS + 1):
             if params["b"] < 0.45:
-                failures.append(params["b"])
+                failures.append(repr(params))
                 raise ValueError(f"{params['b']} is too low.")
             yield curve(params, epoch)
 
     with pytest.warns(FitFailedWarning, match="too low"):
         result = tune(train, SQUARE, **SMALL)
-    failed = [row["params"]["b"] for row in result.history if row["error"]]
+    failed = [repr(row["params"]) for row in result.history if row["error"]]
     assert sorted(failed) == sorted(set(failures))
     assert len(failed) > 1
     # The arms that fail side by side at first are each tried alone, and no later one is.
