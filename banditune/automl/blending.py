@@ -17,11 +17,19 @@ from banditune.automl.margins import Margin
 from banditune.automl.metric import Metric
 from banditune.support.arrays import Floats, Ints
 
-# Greedy picks, and the arms that they are made from. A metric with no formula gets half of each.
-PICKS, SHORTLIST = 16, 24
+# In a shortlist, being this many places behind counts as much as one better arm of the same family.
+PLACES_A_TURN = 10
 # Sharpness is expected to lie this near 1, so a few rows move it little.
 SHARPNESS_SPREAD = 0.15
-# A decision rule moves the odds of this many of the rarest classes, one by one.
+# It is searched in this range, and finer steps than this change no score.
+SHARPNESS_RANGE, SHARPNESS_STEP = (0.02, 2), 0.01
+# A class with no weight counts as this many rows, so that its logarithm is finite.
+UNSEEN_ROWS = 0.1
+# A decision rule first evens out these shares of the differences between the classes' log odds.
+EVENINGS = (0.25, 0.5, 0.75, 1)
+# It then takes these steps, for two classes or for more. Coarser ones lose up to 2% of F1.
+BINARY_STEPS, STEPS = (3, 1, 0.4, 0.15, 0.06), (1, 0.3)
+# It moves the odds of this many of the rarest classes, one by one.
 MOVED_CLASSES = 4
 
 
@@ -74,7 +82,7 @@ def shortlist(losses: Floats, curves: Ints, families: Ints, size: int) -> Ints:
     order = order[np.sort(np.unique(curves[order], return_index=True)[1])]
     places = [np.count_nonzero(families[order[:n]] == families[a]) for n, a in enumerate(order)]
     # A family that is far behind gives way to further arms of the good ones.
-    return order[np.argsort(places + np.arange(len(order)) / 10, kind="stable")[:size]]
+    return order[np.argsort(places + np.arange(len(order)) / PLACES_A_TURN, kind="stable")[:size]]
 
 
 def select(metric: Metric, signals: Sequence[Any], rows: Ints, picks: int) -> dict[int, float]:
@@ -95,14 +103,14 @@ def adjust(metric: Metric, weights: dict[int, float], signals: Any, rows: Ints) 
     blend = Blend(weights)
     if not metric.n_classes:
         return blend
-    shares = np.bincount(metric.y, metric.weights, metric.n_classes) + 0.1
+    shares = np.bincount(metric.y, metric.weights, metric.n_classes) + UNSEEN_ROWS
     mean, base = blend.signal(signals), np.log(shares / shares.sum(), dtype=np.float32)[:, None]
 
     def cost(sharpness: float) -> float:
         loss = metric.losses(base + np.float32(sharpness) * (mean - base), rows)
         return float(len(rows) * loss + ((sharpness - 1) / SHARPNESS_SPREAD) ** 2 / 2)
 
-    sharpness = minimize_scalar(cost, bounds=(0.02, 2), options={"xatol": 0.01}).x
+    sharpness = minimize_scalar(cost, bounds=SHARPNESS_RANGE, options={"xatol": SHARPNESS_STEP}).x
     blend = replace(blend, sharpness=float(sharpness), base=base)
     return _with_rule(metric, blend, blend.respond(signals), rows) if metric.on_labels else blend
 
@@ -116,7 +124,8 @@ def _with_rule(metric: Metric, blend: Blend, chances: Floats, rows: Ints) -> Ble
     # Each row counts half as its class and half as its probabilities. With the class alone, the
     # best threshold would follow a few lucky rows.
     truths = (unit[metric.y[rows]] + chances) / 2
-    truths *= 1 if metric.weights is None else metric.weights[rows, None]
+    if metric.weights is not None:
+        truths *= metric.weights[rows, None]
 
     def score(rule: Blend) -> float:
         decided = rule.decide(chances)
@@ -126,8 +135,8 @@ def _with_rule(metric: Metric, blend: Blend, chances: Floats, rows: Ints) -> Ble
 
     rarity = blend.base.max() - blend.base[:, 0]
     rarest = unit[np.argsort(-rarity)[: min(MOVED_CLASSES, len(unit) - 1)]]
-    steps = (3, 1, 0.4, 0.15, 0.06) if len(unit) == 2 else (1, 0.3)
-    moves = [[share * rarity for share in (0.25, 0.5, 0.75, 1)]]
+    steps = BINARY_STEPS if len(unit) == 2 else STEPS
+    moves = [[share * rarity for share in EVENINGS]]
     moves += [[step * one, -step * one] for step in steps for one in rarest]
     with warnings.catch_warnings(action="ignore"):
         blend = max(replace(blend, gains=metric.gains), blend, key=score)

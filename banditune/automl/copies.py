@@ -8,34 +8,29 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from banditune.support.arrays import Floats, Ints
-from banditune.tables.reading import Table
+from banditune.tables.evidence import MANY_VALUES
 
-# Equal rows with one target are copies if they are this many times what chance would give.
+# Rows are copies if they recur this many times as often as by chance, plus as many standard
+# deviations. Chance is only estimated, so it needs room.
 EXCESS = 2
-# They have one target if they differ in it under this share as often as any two rows do.
+# Equal rows share their target if it varies among them by under this share of its usual variation.
 DISAGREEMENT = 0.2
-# Equal rows whose targets differ are different people, unless chance is out of the question and
-# this share of all rows come in sets of a few, as repeated measurements do.
-CLEAR_EXCESS, MEASURED, FEW_ROWS = 100, 1 / 3, 5
-# A row that would turn up with this chance among as many new rows is too common to be a copy.
-COMMON = 0.5
-# Numbers with more values than this are measurements, which could have fallen between those seen.
-FEW_VALUES = 20
+# Repeated measurements come in sets of up to this many rows. Larger sets are different people.
+FEW_ROWS = 5
 
 
-def find_copies(table: Table, y: Any, *, classify: bool) -> Ints | None:
+def find_copies(values: Floats, y: Any, *, classify: bool) -> Ints | None:
     """Return the first row of which each row is a copy, or None if there are no copies."""
-    kinds = _kinds(table.values)
-    if kinds.max() + 1 == len(y):
+    if not values.size:
         return None
-    targets = pd.factorize(y)[0]
-    pairs = _refine(kinds, targets)
-    is_number = table.levels == 0
-    copies = _beyond_chance(table.values, is_number, kinds, pairs, targets)
-    if copies is None and not classify and 2 * targets.max() > pairs.max() > kinds.max():
+    kinds = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(values), index=False))[0]
+    pairs, n_kinds = _refine(kinds, y), kinds.max() + 1
+    if n_kinds == len(y):
+        return None
+    copies = _beyond_chance(values, kinds, y)
+    if copies is None and not classify and n_kinds <= pairs.max() < EXCESS * len(np.unique(y)):
         # A quantity that seldom recurs shows copies even among a few discrete columns.
-        values, is_number = np.column_stack([table.values, y]), np.append(is_number, True)
-        copies = _beyond_chance(values, is_number, pairs, pairs, targets)
+        return _beyond_chance(np.column_stack([values, y]), pairs, y)
     return copies
 
 
@@ -52,55 +47,59 @@ def join_groups(groups: Ints | None, copies: Ints | None) -> Ints | None:
 
 
 def _refine(kinds: Ints, values: Any) -> Ints:
-    """Number the pairs of a kind and a value, in the order in which they first occur."""
+    """Number the pairs of a kind and a value."""
     return pd.factorize(kinds * len(kinds) + pd.factorize(values, use_na_sentinel=False)[0])[0]
 
 
-def _kinds(values: Floats) -> Ints:
-    """Give equal rows one number."""
-    kinds, tied = np.arange(len(values)), np.arange(len(values))
-    among = np.zeros(len(values), np.intp)
-    for column in values.T:
-        among = _refine(among, column[tied])
-        is_tied = np.bincount(among)[among] > 1
-        tied, among = tied[is_tied], among[is_tied]
-        if not len(tied):
-            return kinds
-    kinds[tied] = len(values) + among
-    return pd.factorize(kinds)[0]
+def _mates(kinds: Ints) -> Ints:
+    """Count, for each row, the other rows of its kind."""
+    return np.bincount(kinds)[kinds] - 1
 
 
-def _beyond_chance(
-    values: Floats, is_number: Any, kinds: Ints, pairs: Ints, targets: Ints
-) -> Ints | None:
-    """Return each row's first copy, if rare rows recur far more often than chance would have it.
-
-    Rows of one of the `kinds` are equal, and those of one of the `pairs` also share their target.
-    """
+def _beyond_chance(values: Floats, kinds: Ints, y: Any) -> Ints | None:
+    """Return each row's first copy, if rare kinds of rows recur far more often than by chance."""
     _, firsts, sizes = np.unique(kinds, return_index=True, return_counts=True)
-    if sizes.max() == 1:
-        return None
-    chances = _chances(values[firsts], is_number, sizes)
-    is_rare = len(sizes) * chances < COMMON
-    is_repeated = is_rare & (sizes > 1)
-    if not is_repeated.any():
-        return None
+    chances = _chances(values[firsts], sizes)
+    # A kind that is likely to turn up again among as many new rows is too common to be a copy.
+    is_rare = EXCESS * len(sizes) * chances < 1
     # A kind's count is Poisson, given that it has occurred.
     rates = np.maximum(len(kinds) * chances[is_rare], np.finfo(float).tiny)
     by_chance = (rates / -np.expm1(-rates) - 1).sum()
-    repeats = sizes[is_repeated]
-    unlike = np.bincount(kinds, sizes[kinds] - np.bincount(pairs)[pairs])[is_repeated]
-    usually_unlike = 1 - ((np.bincount(targets) / len(targets)) ** 2).sum()
-    if np.mean(unlike / repeats / (repeats - 1)) <= DISAGREEMENT * usually_unlike:
-        needed = EXCESS
-    elif repeats[repeats <= FEW_ROWS].sum() > MEASURED * len(kinds):
-        needed = CLEAR_EXCESS
-    else:
+    if (sizes[is_rare] - 1).sum() <= EXCESS * (by_chance + np.sqrt(by_chance)):
         return None
-    # Counts are noisy, so chance gets two standard deviations on top.
-    if (repeats - 1).sum() <= needed * by_chance + 2 * by_chance**0.5:
+    mates = _mates(kinds)
+    repeated = is_rare[kinds] & (mates > 0)
+    unlike = 1 - np.mean(_mates(_refine(kinds, y))[repeated] / mates[repeated])
+    usually_unlike = 1 - _mates(pd.factorize(y)[0]).mean() / len(y)
+    if unlike > DISAGREEMENT * usually_unlike and not 0 < np.median(mates * repeated) < FEW_ROWS:
         return None
     return np.where(is_rare[kinds], firsts[kinds], np.arange(len(kinds)))
+
+
+def _chances(distinct: Floats, sizes: Ints) -> Floats:
+    """Return the chance of drawing each distinct row, column by column, from coarse to fine.
+
+    A column counts less the more it follows from those before it, as a name does from its code.
+    """
+    chances, alike = np.ones(len(sizes)), np.zeros(len(sizes), np.intp)
+    columns = _join_dummies(distinct).T
+    # A measurement comes before an identifier, which would hide it.
+    for column in sorted(columns, key=lambda c: (len(pd.unique(c)), (c % 1 == 0).all())):
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        shares = np.bincount(codes)[codes] / len(codes)
+        # These are the pairs of distinct rows that match in the columns so far.
+        if not (n_pairs := _mates(alike).sum()):
+            break
+        alike = _refine(alike, codes)
+        dependence = max(_mates(alike).sum() / n_pairs / shares.mean(), 1)
+        # A row's own copies must not make its values look common.
+        shares = np.maximum(shares, (np.bincount(codes, sizes)[codes] - sizes) / sizes.sum())
+        chances *= np.minimum(dependence * shares, 1)
+        if len(values) > MANY_VALUES:
+            # A measurement could have fallen between the values seen.
+            gaps = np.diff(np.sort(values[~np.isnan(values)]))
+            chances[_mates(codes) == 0] *= gaps.min() / np.median(gaps)
+    return chances
 
 
 def _join_dummies(values: Floats) -> Floats:
@@ -111,34 +110,5 @@ def _join_dummies(values: Floats) -> Floats:
         if first is None or values[is_set, first].any():
             first = index
         else:
-            values[is_set, first], values[:, index] = 1 + index - first, 0
+            values[is_set, first], values[:, index] = index - first + 1, 0
     return values
-
-
-def _chances(distinct: Floats, is_number: Any, sizes: Ints) -> Floats:
-    """Return the chance of drawing each distinct row, column by column.
-
-    A column counts less the more it follows from those before it, as a name does from its code.
-    """
-    chances, seen = np.ones(len(sizes)), np.zeros(len(sizes), np.intp)
-    distinct = _join_dummies(distinct)
-    ordered = np.sort(np.nan_to_num(distinct[:: len(sizes) // 1000 + 1]), axis=0)
-    # Coarse columns come first, and a measurement before an identifier, which would hide it.
-    is_whole = (ordered % 1 == 0).all(axis=0)
-    for index in np.lexsort((is_whole, (ordered[1:] != ordered[:-1]).sum(axis=0))):
-        codes, values = pd.factorize(distinct[:, index], use_na_sentinel=False)
-        counts = np.bincount(codes)[codes]
-        # A row's own copies must not make its values look common.
-        others = np.bincount(codes, sizes)[codes] - sizes
-        shares = np.maximum(others / sizes.sum(), counts / len(codes))
-        # These count the pairs of distinct rows that match in the columns so far.
-        before, seen = (np.bincount(seen)[seen] - 1).sum(), _refine(seen, codes)
-        after = (np.bincount(seen)[seen] - 1).sum()
-        dependence = max(after / max(before, 1) / (counts / len(codes)).mean(), 1)
-        chances *= np.minimum(dependence * shares, 1)
-        if is_number[index] and len(values) > FEW_VALUES:
-            gaps = np.diff(np.sort(values[~np.isnan(values)]))
-            chances[counts == 1] *= gaps.min() / np.median(gaps)
-        if seen.max() + 1 == len(sizes):
-            break
-    return chances

@@ -60,10 +60,6 @@ class Decided:
         metric = r2_score if self._target.classes is None else accuracy_score
         return float(metric(y, self.predict(X), sample_weight=sample_weight))
 
-    def get_params(self, deep: bool = True) -> Any:
-        """Return the estimator's parameters."""
-        return self.estimator.get_params(deep)
-
     def set_params(self, **params: Any) -> Self:
         """Set the estimator's parameters."""
         self.estimator.set_params(**params)

@@ -4,17 +4,20 @@ Models estimate the middle of the target. A metric that prices one side higher w
 some way off it, and further off in rows where the errors are larger.
 """
 
+import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.sparse import issparse
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing
 
-from banditune.automl.metric import Metric
-from banditune.estimators.sklearn_ensembles import StagedForest as Forest
+from banditune.automl.metric import FINENESS, Metric
 from banditune.support.arrays import Floats, Ints
 from banditune.tables.features import Encoder
 from banditune.tables.reading import Table, TableReader
@@ -37,100 +40,95 @@ class Spread:
     """
 
     def __init__(self, metric: Metric, X: Any, rows: Ints, means: Floats, parts: Ints) -> None:
-        # Where splits are repeated, a row counts once.
-        rows, first, places = np.unique(rows, return_index=True, return_inverse=True)
-        means, parts, errors = means[first], parts[first], metric.y[rows] - means[first]
+        errors = metric.y[rows] - means
         # The root keeps a few large errors from deciding the splits.
         roots = np.sqrt(abs(errors))
         # The errors on the costlier side count for more, since the two tails can differ.
         weights = np.where(errors > 0, metric.level, 1 - metric.level)
-        weights *= 1 if metric.weights is None else metric.weights[rows]
-        is_used = np.random.default_rng(0).permutation(len(rows)) < MOST_ROWS
-        self._reader = None if isinstance(X, Table) or issparse(X) else TableReader()
-        if self._reader:
+        if metric.weights is not None:
+            weights *= metric.weights[rows]
+        # Where splits are repeated, a row counts once.
+        _, firsts, places = np.unique(rows, return_index=True, return_inverse=True)
+        used = np.random.default_rng(0).permutation(firsts)[:MOST_ROWS]
+        # A sparse matrix may be far too wide to make dense, so only the prediction is used.
+        steps = [Encoder()] if isinstance(X, Table) else [TableReader(), Encoder()]
+        self._encoder = None if issparse(X) else make_pipeline(*steps)
+        # Ranks suit the trees' single precision, whatever the target's unit.
+        self._means = np.sort(means[used])
+        features = np.c_[self._means.searchsorted(means)]
+        if self._encoder:
             with warnings.catch_warnings(action="ignore"):
-                self._reader.fit(_safe_indexing(X, rows[is_used]), roots[is_used])
-        table = replace(self._table(_safe_indexing(X, rows), means), blocks=parts)
-        self._encoder = Encoder(one_hot=4)
-        used = self._encoder.fit_transform(table[is_used], roots[is_used])
-        features = self._encoder.transform(table)
-        features[is_used] = used
-        self._forests, spread = list[Forest](), np.zeros(len(rows))
-        for part in np.unique(parts).tolist():
-            held = parts == part
-            train = is_used if held[is_used].all() else is_used & ~held
-            forest = Forest(
+                crossed = self._encoder.fit_transform(_safe_indexing(X, rows[used]), roots[used])
+                encoded = self._encoder.transform(_safe_indexing(X, rows))
+            encoded[used] = crossed
+            features = np.c_[encoded, features]
+        self._trees, spread = [], np.zeros(len(rows))
+        for part in np.unique(parts):
+            train = used[parts[used] != part] if np.ptp(parts[used]) else used
+            forest = RandomForestRegressor(
+                TREES,
+                min_samples_leaf=math.isqrt(len(train)),
+                max_features=min(MOST_FEATURES, features.shape[1]),
                 random_state=part,
-                n_estimators=TREES,
-                max_features=min(MOST_FEATURES / features.shape[1], 1.0),
-                min_samples_leaf=int(train.sum() ** 0.5),
             )
-            self._forests.append(forest.fit(features[train], roots[train], weights[train]))
-            spread[held] = forest.predict(features[held]) ** 2
-        self.held_out = spread[places]
+            self._trees += forest.fit(features[train], roots[train], weights[train]).estimators_
+            spread[parts == part] = np.square(forest.predict(features[parts == part]))
+        self.held_out = spread[firsts[places]]
 
     def predict(self, X: Any, means: Floats) -> Floats:
         """Return the spread of new rows."""
-        features = self._encoder.transform(self._table(X, means))
-        return np.mean([forest.predict(features) ** 2 for forest in self._forests], axis=0)
-
-    def _table(self, X: Any, means: Floats) -> Table:
-        """Return the rows as a table, with the predictions as one more column."""
-        if issparse(X):
-            # It may be far too wide to make dense.
-            return Table(means[:, None], np.array(["mean"], object), np.zeros(1, np.intp))
-        table = self._reader.transform(X) if self._reader else X
-        names, levels = np.append(table.names, "mean"), np.append(table.levels, 0)
-        return replace(table, values=np.c_[table.values, means], names=names, levels=levels)
+        ranks = self._means.searchsorted(means)
+        features = np.c_[self._encoder.transform(X), ranks] if self._encoder else np.c_[ranks]
+        # The forests' own checks take far longer than one row does.
+        features = features.astype(np.float32)
+        roots = [tree.predict(features, check_input=False) for tree in self._trees]
+        return np.square(np.mean(roots, axis=0))
 
 
 @dataclass(frozen=True)
 class Margin:
-    """Moves a predicted mean to ``mean + shift + share * |mean| + spreads * spread``.
-
-    Attributes
-    ----------
-    least : float
-        No prediction is lower.
-    spread : Spread or None
-        What predicts each row's spread, if `spreads` is not 0.
-    """
+    """Moves a prediction by `factor` times its `unit`, but never below `least`."""
 
     least: float
-    shift: float = 0.0
-    share: float = 0.0
-    spreads: float = 0.0
-    spread: Spread | None = None
+    spread: Spread | None
+    unit: str
+    factor: float
 
     def add(self, means: Floats, spread: Any) -> Floats:
         """Return the predictions for rows of known spread."""
-        moved = means + self.shift + self.share * abs(means) + self.spreads * spread
-        return np.maximum(moved, self.least)
+        return np.maximum(means + self.factor * _units(means, spread)[self.unit], self.least)
 
     def predict(self, X: Any, means: Floats) -> Floats:
         """Return the predictions for new rows."""
-        return self.add(means, self.spread.predict(X, means) if self.spread else 0.0)
+        return self.add(means, self.spread and self.spread.predict(X, means))
 
 
-def find_margin(metric: Metric, means: Floats, spread: Floats, rows: Ints) -> Margin:
-    """Return the margin of one term that scores best. More terms would follow a few lucky rows."""
-    plain = Margin(max(metric.floor, 0.0) if metric.y.min() >= 0 else metric.floor)
-    errors = metric.y[rows] - means
+def _units(means: Floats, spread: Any) -> dict[str, Any]:
+    return {"constant": np.ones_like(means), "prediction": abs(means), "spread": spread}
+
+
+def find_margin(metric: Metric, means: Floats, rows: Ints, spread: Spread, among: Any) -> Margin:
+    """Return the margin in one unit that scores best. A sum of them would follow a few lucky rows.
+
+    `among` picks these rows from those of the `spread`.
+    """
+    least = max(metric.floor, 0) if metric.y.min() >= 0 else metric.floor
+    errors, sizes = metric.y[rows] - means, spread.held_out[among]
 
     def loss(margin: Margin) -> float:
-        return metric.loss(margin.add(means, spread), rows)
+        return metric.loss(margin.add(means, sizes), rows)
 
-    def best(term: str, scale: Floats) -> Margin:
-        # Searching among the errors' quantiles needs no unit, and stays within their range.
+    def best(unit: str, scale: Floats) -> Margin:
+        # Searching among the errors' quantiles needs no scale, and stays within their range.
         ratios = errors[scale > 0] / scale[scale > 0]
-
-        def at(level: float) -> Margin:
-            factor: dict[str, Any] = {term: float(np.quantile(ratios, level))}
-            return replace(plain, **factor)
-
+        margin = partial(Margin, least, spread if unit == "spread" else None, unit)
         with np.errstate(invalid="ignore"):
-            found = minimize_scalar(lambda q: loss(at(q)), bounds=(0, 1), options={"xatol": 1e-3})
-        return at(found.x)
+            found = minimize_scalar(
+                lambda level: loss(margin(np.quantile(ratios, level))),
+                bounds=(0, 1),
+                options={"xatol": 1 / FINENESS},
+            )
+        return margin(np.quantile(ratios, found.x))
 
-    scales = {"shift": np.ones(len(rows)), "share": abs(means), "spreads": spread}
-    return min([plain, *(best(term, s) for term, s in scales.items() if s.any())], key=loss)
+    margins = [best(unit, scale) for unit, scale in _units(means, sizes).items() if scale.any()]
+    return min(Margin(least, None, "constant", 0), *margins, key=loss)

@@ -26,6 +26,12 @@ OF_QUANTITIES = re.compile("error|deviance|r2|variance")
 PROBED_ROWS = 200
 # Pricing the decisions takes a call of the scorer for each pair of classes, so there is a limit.
 MOST_PRICED = 32
+# A scorer's asymmetry is probed with errors of this share of the target's standard deviation.
+PROBED_ERROR = 0.1
+# Quantile levels are told apart to one part in this many. No floor is a smaller part of the mean.
+FINENESS = 1000
+# The level of a metric that prices both sides alike.
+MEDIAN = 0.5
 
 
 class Metric:
@@ -70,7 +76,9 @@ class Metric:
         rows = np.union1d(firsts, np.arange(0, len(y), len(y) // PROBED_ROWS + 1))
         # These rows' own weights could all be 0, or make one class's errors seem dearer.
         probe = copy_with(self, weights=None if weights is None else np.ones(len(y)))
-        perfect = np.eye(self.n_classes)[y[rows]] if self.n_classes else y[rows] + 1e-9
+        perfect = (
+            np.eye(self.n_classes)[y[rows]] if self.n_classes else y[rows] + np.finfo(float).eps
+        )
         model = self._replay(perfect)
         probe._call(model, rows)
         self.floor = probe.floor = -np.inf
@@ -78,10 +86,10 @@ class Metric:
             try:
                 probe._call(self._replay(-2 - perfect), rows)
             except ValueError:
-                self.floor = probe.floor = max(y.min(), y.mean() / 1000)
+                self.floor = probe.floor = max(y.min(), y.mean() / FINENESS)
         self.on_labels = bool(self.n_classes) and model.asked_ == "predict"
         self.needs_only_counts = self._X is None and _takes_weights(self._scoring.scorers[SINGLE])
-        self.level = 0.5 if self.is_quick else probe._measure_level(rows)
+        self.level = MEDIAN if self.is_quick else probe._measure_level(rows)
         may_price = not isinstance(self.scoring, str) or OF_QUANTITIES.search(self.scoring)
         is_priced = may_price and self.on_labels and self.n_classes <= MOST_PRICED
         self.gains = probe._measure_gains(rows) if is_priced else None
@@ -93,11 +101,11 @@ class Metric:
 
     def _measure_level(self, rows: Ints) -> float:
         """Miss every row by a little, on one side and then on the other."""
-        y, step = self.y[rows], self.y.std() / 10
+        y, step = self.y[rows], PROBED_ERROR * self.y.std()
         under, over = (self.loss(y + move, rows) - self.loss(y, rows) for move in (-step, step))
         if not (0 < under < np.inf and 0 < over < np.inf):
-            return 0.5
-        return float(np.clip(round(under / (under + over), 3), 0.001, 0.999))
+            return MEDIAN
+        return float(np.clip(round(FINENESS * under / (under + over)), 1, FINENESS - 1) / FINENESS)
 
     def _measure_gains(self, rows: Ints) -> Floats:
         """Try each decision on one row of each class, and note the score."""
@@ -128,7 +136,7 @@ class Metric:
             return numbers
         if 1 in classes.tolist():
             return (classes == 1).astype(int)
-        positive = int(self.y.mean() <= 0.5)
+        positive = 1 - np.bincount(self.y).argmax()
         warn(
             f"scoring={self.scoring!r} takes the rarer class, {classes.tolist()[positive]!r}, as "
             "the positive one. To choose it yourself, pass make_scorer(..., pos_label=...)."
@@ -183,7 +191,7 @@ class Metric:
         if self.is_quick:
             return np.sqrt(self.mean((signals - self.y[rows]) ** 2, rows))
         losses = np.apply_along_axis(self.loss, -1, signals, rows)
-        if self.level == 0.5:
+        if self.level == MEDIAN:
             return losses
         shifts = np.quantile(self.y[rows] - signals, self.level, axis=-1, keepdims=True)
         return np.minimum(losses, np.apply_along_axis(self.loss, -1, signals + shifts, rows))

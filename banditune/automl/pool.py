@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from banditune.automl.blending import PICKS, SHORTLIST, Blend, adjust, select, shortlist
+from banditune.automl.blending import Blend, adjust, select, shortlist
 from banditune.automl.margins import Spread, find_margin
 from banditune.automl.metric import Metric, as_signal
 from banditune.objectives.cv.folds import Folds
@@ -16,6 +16,8 @@ from banditune.objectives.cv.keeping import kept_by
 from banditune.scheduling.ledger import Ledger
 from banditune.support.arrays import Floats, Ints
 
+# Weights come from this many greedy picks among this many arms.
+PICKS, SHORTLIST = 16, 24
 # Weights are chosen on at most this many predicted numbers, which bounds the time that it takes.
 MOST_CELLS = 120_000
 # The ensemble is built anew without each of this many parts of the rows, to be scored on it.
@@ -32,7 +34,9 @@ class Pool:
     def __init__(self, ledger: Ledger, folds: Folds, metric: Metric, *, single: bool) -> None:
         self._ledger, self._folds, self._metric = ledger, folds, metric
         self._key = "predict_proba" if metric.n_classes else "predict"
-        self._picks = 1 if single else PICKS // (2 - metric.is_quick)
+        # A metric with no formula is slow to call, so it gets half of the picks and of the arms.
+        picks, self._shortlist = (n if metric.is_quick else n // 2 for n in (PICKS, SHORTLIST))
+        self._picks = 1 if single else picks
         tests = [test for _, test in folds.splits]
         share = min(MOST_CELLS / max(metric.n_classes, 1) / sum(map(len, tests)), 1)
         self._used = [
@@ -97,9 +101,8 @@ class Pool:
         blend = adjust(self._metric, weights, signals, rows := self._rows[among])
         if self._metric.is_quick:
             return blend
-        spread = self._spread
-        margin = find_margin(self._metric, blend.signal(signals), spread.held_out[among], rows)
-        return replace(blend, margin=replace(margin, spread=spread) if margin.spreads else margin)
+        margin = find_margin(self._metric, blend.signal(signals), rows, self._spread, among)
+        return replace(blend, margin=margin)
 
     @cached_property
     def _spread(self) -> Spread:
@@ -143,7 +146,8 @@ class Pool:
                 response[held] = blend.margin.add(blend.signal(own), self._spread.held_out[held])
             else:
                 response[held] = blend.respond(own)
-            decided[held] = blend.decide(response[held]) if metric.n_classes else 0
+            if metric.n_classes:
+                decided[held] = blend.decide(response[held])
             with suppress(ValueError):
                 scores[part] = metric.score(response[held], rows[held], decided[held])
         return metric.score(response, rows, decided), scores
@@ -158,8 +162,8 @@ class Pool:
         return np.argsort(folds.classes[rows[first]], kind="stable").argsort()[group] % PARTS
 
     def _select(self, arms: list[int], losses: Any, among: Any) -> dict[int, float]:
-        ledger, size = self._ledger, SHORTLIST // (2 - self._metric.is_quick)
-        places = shortlist(losses, ledger.curve.values[arms], ledger.branch.values[arms], size)
+        curves, families = self._ledger.curve.values[arms], self._ledger.branch.values[arms]
+        places = shortlist(losses, curves, families, self._shortlist)
         signals = [self.signal(arms[place])[..., among] for place in places]
         weights = select(self._metric, signals, self._rows[among], self._picks)
         return {arms[places[n]]: weight for n, weight in weights.items()}

@@ -14,22 +14,26 @@ from sklearn.utils import _safe_indexing, check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from banditune.automl.metric import Metric
-from banditune.objectives.cv.auto import FOLDS, RepeatedGroupFolds, choose_splitter
+from banditune.objectives.cv.auto import FOLDS, MOST_REPEATS, RepeatedGroupFolds, choose_splitter
 from banditune.objectives.cv.folds import Folds
 from banditune.support.arrays import Floats, Ints, count_rows
 from banditune.support.warning import warn
-from banditune.tables.formats import SAMPLE
 from banditune.tables.frames import Column, read_columns
 from banditune.tables.reading import LONGEST_TEXT
 
 Splits = list[tuple[Ints, Ints]]
-# A second of the budget can learn from this many cells. A row counts as some more, and a
-# character of text as one, since it must be parsed.
-CELLS_A_SECOND, CELLS_A_ROW = 600_000, 14
-# No table is thinned below this many rows. As many, or this many cells, show what its text costs.
-LEAST_ROWS, SAMPLE_CELLS = 1000, 100_000
+# A second of the budget can learn from this many cells. A character of text counts as one.
+CELLS_A_SECOND = 600_000
+# Whatever its width, a row costs as much as this many more cells.
+CELLS_A_ROW = 14
+# No table is thinned below this many rows. As many show what its text costs.
+LEAST_ROWS = 1000
 # In a minute on one worker, splits are played until this many rows have been scored.
-SCORED_ROWS = 4000
+SCORED_ROWS, MINUTE = 4000, 60
+# Beyond this many columns times classes, fits are dearer and fewer splits are played.
+BROAD = 500
+# A repeat of the folds scores no new rows, so it counts as this many times as dear.
+REPEAT_PRICE = 3
 # A table of up to this many rows is put in a fixed order, with whole weights as repeated rows.
 TINY_ROWS = 100
 
@@ -49,12 +53,16 @@ def as_table(X: Any) -> Any:
     return X if issparse(X) else np.asarray(X)
 
 
+def _check_length(values: Any, n_rows: int, name: str, entry: str) -> None:
+    if (n := count_rows(values)) != n_rows:
+        raise ValueError(f"{name} has {n} entries for {n_rows} rows of X. Pass one {entry} a row.")
+
+
 def read_target(y: Any, n_rows: int, *, classify: bool) -> tuple[Any, Any]:
     """Return each row's position among the classes, and those; or quantities, and None."""
     is_mixed = isinstance(y, list) and len(set(map(type, y))) > 1
     y = column_or_1d(np.asarray(y, object if is_mixed else None), warn=True)
-    if len(y) != n_rows:
-        raise ValueError(f"y has {len(y)} entries for {n_rows} rows of X. Pass one target a row.")
+    _check_length(y, n_rows, "y", "target")
     if gaps := int(pd.isna(y).sum()):
         raise ValueError(f"Input y contains NaN or None in {gaps} rows. Drop those rows.")
     if not classify:
@@ -88,39 +96,32 @@ def read_groups(groups: Any, n_rows: int) -> Ints | None:
     """Return each row's group as a number, in the order of the groups."""
     if groups is None:
         return None
-    if count_rows(groups) != n_rows:
-        raise ValueError(
-            f"groups has {count_rows(groups)} entries for {n_rows} rows of X. Pass one group a row."
-        )
+    _check_length(groups, n_rows, "groups", "group")
     return pd.factorize(np.ravel(groups), sort=True, use_na_sentinel=False)[0]
 
 
-def most_rows(X: Any, seconds: float) -> float:
+def most_rows(X: Any, seconds: float, *, stays_sparse: bool = False) -> float:
     """Return how many rows can be read and learnt from in this time."""
-    n_rows, cells = X.shape[0], CELLS_A_SECOND * seconds
-    if n_rows <= LEAST_ROWS or math.isinf(cells):
+    n_rows, cells = X.shape
+    if n_rows <= LEAST_ROWS or math.isinf(seconds):
         return math.inf
-    row_cells, texts = CELLS_A_ROW + X.shape[1], []
     if not issparse(X):
-        size = min(n_rows, max(SAMPLE_CELLS // X.shape[1], SAMPLE), LEAST_ROWS)
-        sample = _safe_indexing(X, np.random.default_rng(0).choice(n_rows, size, replace=False))
-        texts = [_text_cost(c) for c in read_columns(sample) if c.values.dtype == object]
-    once, each = np.reshape(texts, (-1, 2)).sum(axis=0)
-    # However often they recur, texts cost no more than if each row had its own.
-    at_worst = cells / (row_cells + each + once / LEAST_ROWS)
-    return max((cells - once) / (row_cells + each), at_worst, LEAST_ROWS)
+        sample = np.random.default_rng(0).choice(n_rows, LEAST_ROWS, replace=False)
+        columns = read_columns(_safe_indexing(X, sample))
+        cells += sum(_new_characters(c) for c in columns if c.values.dtype == object)
+    elif stays_sparse:
+        cells = X.nnz / n_rows
+    return max(CELLS_A_SECOND * seconds / (CELLS_A_ROW + cells), LEAST_ROWS)
 
 
-def _text_cost(column: Column) -> tuple[float, float]:
-    """Return the characters to read in a sample's recurring texts, and in new ones for each row.
+def _new_characters(column: Column) -> float:
+    """Return the characters, or entries of a vector, that each further row adds.
 
     A distinct text is read once. New ones come as often as the sample has texts that occur once.
     """
     rows, values = column.distinct
-    # The entries of a vector count as characters do.
-    lengths = np.array([min(len(v), LONGEST_TEXT) if isinstance(v, Sized) else 0 for v in values])
-    is_lone = np.bincount(rows[rows >= 0], minlength=len(values)) == 1
-    return lengths[~is_lone].sum(), lengths[is_lone].sum() / len(rows)
+    lone = values[np.bincount(rows[rows >= 0], minlength=len(values)) == 1]
+    return sum(min(len(v), LONGEST_TEXT) for v in lone if isinstance(v, Sized)) / len(rows)
 
 
 def read_splits(
@@ -188,11 +189,10 @@ def draw_splits(
     if cv != "auto":
         return splits
     # Each further split costs as much as a new arm, and is worth it only while few rows are scored.
-    breadth = max(n_columns * (classes.max() if classify else 1) / 500, 1)
-    wanted = SCORED_ROWS * (seconds / 60 / breadth) ** (1 / 3) / len(splits[0][1])
-    wanted = min(wanted, CELLS_A_SECOND * seconds / n_rows / n_columns / 2, 9 * FOLDS)
-    # A repeat scores no new rows, so it is worth a third of that.
-    repeats = int(max(wanted / FOLDS - 1, 0) / 3)
+    breadth = max(n_columns * (classes.max() if classify else 1) / BROAD, 1)
+    wanted = SCORED_ROWS * math.cbrt(seconds / MINUTE / breadth) / len(splits[0][1])
+    wanted = min(wanted, CELLS_A_SECOND * seconds / n_rows / n_columns / 2)
+    repeats = int(np.clip((wanted / FOLDS - 1) / REPEAT_PRICE, 0, MOST_REPEATS - 1))
     return splits[: max(round(min(wanted, FOLDS)), 1) + FOLDS * repeats]
 
 
@@ -201,7 +201,8 @@ def splits_among(rows: Ints, splits: Splits, n_rows: int) -> Splits:
     kept = []
     for sides in splits:
         train, test = (np.flatnonzero(np.bincount(s, minlength=n_rows)[rows]) for s in sides)
-        kept += [(train, test)] if len(train) and len(test) else []
+        if len(train) and len(test):
+            kept.append((train, test))
     if not kept:
         raise ValueError("No split of cv has rows of positive weight on both sides.")
     return kept
@@ -211,6 +212,7 @@ def canonical(values: Floats, metric: Metric, splits: Splits) -> Ints | None:
     """Return a tiny table's rows in an order of their own, each as often as its whole weight.
 
     On so few rows, a model would otherwise depend much on how the same data was written down.
+    A journal's key hashes the rows in this order.
     """
     y, counts = metric.y, np.ones(len(values)) if metric.weights is None else metric.weights
     if counts.sum() > TINY_ROWS or (counts % 1).any():

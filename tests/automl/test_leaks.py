@@ -7,9 +7,13 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_digits, load_iris
+from sklearn.dummy import DummyRegressor
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
 
 from banditune import BanditAutoClassifier, BanditAutoRegressor
 from banditune.automl import preparing
@@ -88,20 +92,20 @@ def test_rows_that_are_equal_by_chance_are_no_copies(rng, n_levels, n_rows, form
     y = (rng.random([n_levels] * 3) < 0.5)[*codes.T] ^ (rng.random(n_rows) < noise)
     X = {"codes": codes, "twice": np.c_[codes, -codes], "one-hot": np.eye(n_levels)[codes]}[form]
     table = TableReader().fit_transform(X.reshape(n_rows, -1), y)
-    assert find_copies(table, y, classify=True) is None
+    assert find_copies(table.values, y, classify=True) is None
 
 
 def test_customers_of_a_few_shops_are_no_copies(rng):
     shops = rng.integers(40, size=1200)
     y = rng.random(1200) < rng.random(40)[shops]
     table = TableReader().fit_transform(rng.normal(size=(40, 3))[shops], y)
-    assert find_copies(table, y, classify=True) is None
+    assert find_copies(table.values, y, classify=True) is None
 
 
 def test_a_repeated_quantity_shows_copies_among_discrete_columns(rng):
     origins = np.tile(np.arange(150), 2)
     X, y = rng.integers(4, size=(150, 3))[origins], rng.normal(size=150)[origins]
-    copies = find_copies(TableReader().fit_transform(X, y), y, classify=False)
+    copies = find_copies(TableReader().fit_transform(X, y).values, y, classify=False)
     np.testing.assert_array_equal(copies, origins)
 
 
@@ -162,6 +166,49 @@ def test_easy_and_honest_problems_are_not_accused(rng):
         (pd.DataFrame({"town": towns}, dtype="category"), rng.normal(np.sin(towns), 0.3)),
     ]
     assert not any(fit(X, y)[1] for X, y in problems)
+
+
+def test_a_customer_whom_only_the_identifier_tells_is_named_but_a_town_is_not(rng):
+    who = rng.integers(60, size=1200)
+    X, y = pd.DataFrame(rng.normal(size=(1200, 9))), rng.normal(rng.normal(size=60)[who], 0.7)
+    X, names = X.add_prefix("f"), pd.Categorical(who)
+    assert "'customer'" in fit(X.assign(customer=names), y)[1]
+    assert not fit(X.assign(town=names), y)[1]
+
+
+def test_drift_is_named_without_a_clock_but_not_in_a_sorted_file(rng):
+    X = pd.DataFrame(rng.normal(size=(600, 3)).cumsum(axis=0), columns=list("abc"))
+    assert "TimeSeriesSplit" in fit(X, rng.normal(size=600).cumsum())[1]
+    X = pd.DataFrame({"a": np.sort(rng.normal(size=600)), "b": rng.normal(size=600)})
+    assert not fit(X, 2 * X["a"] + X["b"])[1]
+
+
+def test_own_families_get_the_warnings_from_one_reading_of_the_table(rng, monkeypatch):
+    monkeypatch.delattr(TableReader, "fit_transform")
+    days, y = pd.date_range("2021", periods=360).strftime("%d %b %Y"), rng.normal(size=360).cumsum()
+    X = pd.DataFrame({"when": days, "x": rng.normal(size=360)})
+    assert "time order, by column 'when'" in fit(X, y, families=[DummyRegressor()])[1]
+    X, y = X.assign(claim=np.where(X["x"] > 0, "paid", None)), np.maximum(X["x"], 0)
+    assert "'claim'" in fit(X.drop(columns="x"), y, families=[DummyRegressor()])[1]
+
+
+def test_copies_are_found_beside_an_identifier_that_a_family_keeps(rng):
+    origins = np.tile(np.arange(100), 2)
+    X = np.c_[rng.permutation(200), rng.normal(size=(100, 3))[origins]]
+    family = make_pipeline(make_column_transformer(("passthrough", [1, 2, 3])), Ridge())
+    assert not crosses(fit(X, rng.normal(size=100)[origins], families=[family])[0], origins)
+
+
+def test_a_warning_names_only_columns_that_a_sparse_matrix_has(rng):
+    X = sparse.csr_array(np.c_[rng.normal(size=300), rng.normal(0, 1e-6, (300, 2))])
+    said = fit(X, X[:, [0]].toarray().ravel(), families=[Ridge()])[1]
+    assert "given away by column 0 (by its values)." in said
+
+
+def test_a_matrix_that_stays_sparse_costs_only_its_entries(rng):
+    X = sparse.csr_array((rng.normal(size=3000), (np.arange(3000),) * 2), (3000, 100_000))
+    assert "too short" not in fit(X, rng.normal(size=3000), families=[Ridge()], time_budget=60)[1]
+    assert preparing.most_rows(X, 60) < 3000
 
 
 def test_text_costs_rows_only_as_far_as_it_is_read():
