@@ -21,7 +21,6 @@ from banditune.estimators.learners import Stage, with_all_classes
 from banditune.estimators.registry import FAMILIES
 from banditune.estimators.wrappers import Unwrapped, around
 from banditune.objectives.cv.evaluation import CrossValidation
-from banditune.objectives.cv.keeping import GAPS, half_gaps
 from banditune.objectives.cv.scoring import SINGLE, ScoringError
 from banditune.scheduling.pulls import Outcome, Pull, Score, Start
 from banditune.space.families import Branch, takes
@@ -213,14 +212,13 @@ class Training(CrossValidation):
         value = metric.score(response, test)
         if not np.isfinite(value):
             return Score(math.nan, fit_time=fit_time, error=f"The score is {value}.")
-        gaps = half_gaps(self.problem.folds, test, lambda h: metric.score(response[h], test[h]))
         kept = (
             {"predict_proba": response.astype(np.float32)}
             if metric.n_classes
             else {"predict": response}
         )
         seconds = perf_counter() - start
-        return Score(value, {SINGLE: value}, {}, fit_time, seconds, kept=kept | {GAPS: gaps})
+        return Score(value, {SINGLE: value}, {}, fit_time, seconds, kept=kept)
 
     def _grow(self, model: Any, pull: Pull, train: Ints, test: Ints | None, look: Stage) -> bool:
         """Show `look` each size as a `Member`, with its response for the `test` rows.
