@@ -6,7 +6,7 @@ second-best but different gets its folds. Families get the budget in line with t
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from banditune.automl.training import Refit, Training
 from banditune.estimators.registry import FAMILIES
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.fidelity import Allowance, at_rate, rate_for
-from banditune.scheduling.pulls import Pull
+from banditune.scheduling.pulls import Pull, Start
 from banditune.scheduling.race import Race
 from banditune.support.arrays import TINY, Floats, Mask
 
@@ -42,7 +42,8 @@ class BestEnsemble:
     ) -> None:
         self._budget, self._ledger, self._objective = budget, budget.ledger, objective
         self._settings, self._finishes_all = EnsembleSettings(), finishes_all
-        folds, self.opening = objective.problem.folds, objective.opening()
+        self.opening: Sequence[Start] = objective.opening()
+        folds = objective.problem.folds
         self.pool = Pool(self._ledger, folds, objective.metric, single=single)
         self._families = [FAMILIES[b.family] for b in objective.branches if objective.is_built_in]
         share = folds.train_size / folds.n_rows
@@ -65,7 +66,7 @@ class BestEnsemble:
         return refits + 2 * PARTS * self._choosing_seconds + rules + settings.closing_seconds
 
     def standing(self, eligible: Mask) -> Race:
-        return Race(self._ledger, self._budget.settings, eligible)
+        return Race(self._ledger, self._budget.settings, eligible, self._ledger.belief)
 
     def due(self, race: Race) -> Pull | None:
         """Give a further fold to a curve that has begun on them, or else to the most useful."""

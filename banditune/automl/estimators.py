@@ -138,7 +138,7 @@ class _Automatic(BaseEstimator):
                 members[search.best_index_], reader, objective
             )
             if reader.dropped_ and not objective.is_built_in:
-                select = FunctionTransformer(reader.select).fit(X)
+                select = FunctionTransformer(reader.select)
                 steps = [("select", select), ("model", search.best_estimator_)]
                 search.best_estimator_ = Pipeline(steps)
         results = search.cv_results_

@@ -17,7 +17,7 @@ from banditune.automl.families import RATE, SIZE, loads, opening
 from banditune.automl.metric import as_signal
 from banditune.estimators.adapter import WEIGHTS, Sample, Shape
 from banditune.estimators.boosting import TREE_COSTS
-from banditune.estimators.learners import Stage, with_all_classes
+from banditune.estimators.learners import Stage, keeping_in, with_all_classes
 from banditune.estimators.registry import FAMILIES
 from banditune.estimators.wrappers import Unwrapped, around
 from banditune.objectives.cv.evaluation import CrossValidation
@@ -175,7 +175,7 @@ class Training(CrossValidation):
             model[-1].n_nets = pull.copies
         members: list[Member] = []
         rows = np.arange(self.problem.folds.n_rows)
-        self._grow(model, pull, rows, None, lambda member, _: bool(members.append(member)))
+        self._grow(model, pull, rows, None, keeping_in(members))
         return members[-1]
 
     def _validate(self, model: Any, pull: Pull, start: float) -> Outcome:

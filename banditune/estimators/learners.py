@@ -54,10 +54,8 @@ class StagedModel(BaseEstimator):
         if self.classes:
             self.classes_, y = np.unique(y, return_inverse=True)
         stages: list[Self] = []
-        self.grow(
-            X, y, sample_weight, [self.n_estimators], None, lambda s, _: bool(stages.append(s))
-        )
-        vars(self).update(vars(stages[-1]))
+        self.grow(X, y, sample_weight, [self.n_estimators], None, keeping_in(stages))
+        self.__dict__.update(vars(stages[-1]))
         return self
 
     def grow(
@@ -195,6 +193,16 @@ class Family:
         """Return about how long its shortest useful fit takes."""
         rows = min(shape.rows, self.learner.most_rows)
         return 1e-6 * self.slowness * rows * (shape.columns + 20) * max(shape.classes - 1, 1) ** 0.5
+
+
+def keeping_in(models: list[Any]) -> Stage:
+    """Return a look that keeps each stage's model, and ends no fit."""
+
+    def keep(model: Any, response: Any) -> bool:
+        models.append(model)
+        return False
+
+    return keep
 
 
 def threads() -> int:

@@ -1,7 +1,8 @@
 """The three choices that the user's policy makes, and the belief that it is shown for each.
 
 Which arm
-    The options are the contenders. The belief is about their mean scores over all folds.
+    The options are the contenders. The belief is about their mean scores over all folds; for training
+    loops, about their expected gains, as below.
 Old or new
     The options are that arm's next fold, and a new arm.
 Which family
@@ -55,20 +56,9 @@ class Chooser:
 
     def arm(self, race: Race, arms: Ints, rng: np.random.Generator) -> int:
         """Choose which of the arms gets another pull."""
-        ledger = self._ledger
-        if ledger.is_sequential and self._settings.x_ei:
-            cost = (
-                1 + (ledger.played.values - ledger.held.values)[arms] / ledger.played.values[arms]
-            )
-            gain = expected_excess(race.mean[arms] - race.mean.max(), race.spread[arms])
-            return self._by_gain(
-                self._of_arms,
-                arms,
-                gain,
-                cost,
-                ledger.looks.searchsorted(ledger.played.values[arms]) + 5,
-                rng,
-            )
+        if race.is_by_gain:
+            count = self._ledger.claimed.values[arms] + self._settings.least_window
+            return self._by_gain(self._of_arms, arms, race.gains(arms), np.ones(1), count, rng)
         return int(arms[checked_choice(self._of_arms, self._scores_of(race, arms), rng)])
 
     def learn(self, race: Race, rewards: list[tuple[int, float]]) -> None:
@@ -81,22 +71,14 @@ class Chooser:
     def prefers_old(self, race: Race, arm: int, new_gain: float, rng: np.random.Generator) -> bool:
         """Choose between finishing `arm`, and a new arm that costs what the leader does."""
         ledger = self._ledger
-        # Until some arm is finished, a new one adds nothing to the answer.
-        gains = np.array([race.gains(arm), new_gain] if ledger.finished else [1.0, 0.0])
-        owed = np.array([ledger.owed[arm], ledger.length])
-        cost = owed * self._budget.price(ledger.cost.values[[arm, race.leader or 0]])
-        if ledger.is_sequential:
-            gains = np.array(
-                [
-                    self._settings.x_loyal
-                    * expected_excess(race.mean[arm] - race.mean.max(), race.spread[arm]),
-                    new_gain,
-                ]
-            )
-            cost = cost**self._settings.x_cost
-            cost[0] *= (
-                1 + (ledger.played.values - ledger.held.values)[arm] / ledger.played.values[arm]
-            )
+        if race.is_by_gain:
+            # Either choice buys only the steps to a look, so the costs are alike.
+            gains, cost = np.array([race.gains(arm), new_gain]), np.ones(1)
+        else:
+            # Until some arm is finished, a new one adds nothing to the answer.
+            gains = np.array([race.gains(arm), new_gain] if ledger.finished else [1.0, 0.0])
+            prices = self._budget.price(ledger.cost.values[[arm, race.leader or 0]])
+            cost = prices * [ledger.owed[arm], ledger.length]
         new = len(ledger.curves)
         count = np.array([ledger.n_fits + ledger.n_in_flight - new, new])
         return self._by_gain(self._of_age, np.arange(2), gains, cost, count, rng) == 0

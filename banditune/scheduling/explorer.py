@@ -172,10 +172,9 @@ class Explorer:
             return replace(pull, reason="draft")
         return drafts.refine()
 
-    @property
-    def latest_gain(self) -> float:
-        """The most that the latest proposal of any branch was expected to gain."""
-        return max(self._proposer(branch).gain for branch in np.flatnonzero(self._fertile).tolist())
+    def gain_of(self, proposal: Pull) -> float:
+        """Return the expected improvement of the proposal that was just made."""
+        return self._proposer(proposal.branch).gain
 
     def propose(self, chooser: Chooser, rng: np.random.Generator) -> Pull | None:
         """Return a new arm's first pull, from the branch that `chooser` picks."""

@@ -74,8 +74,10 @@ class Forecast:
     def gains(self, features: Floats) -> Floats:
         """Return how far new arms are expected to rise above the `bar`."""
         mean, spread = self._surrogate.predict(at_full_depth(features))
-        if self._ledger.is_sequential:
-            mean = mean - self._settings.x_edge * ((2 * features - 1) ** 4).sum(axis=1)
+        # The model is least sure at the ends of a range, and would spend too many arms there.
+        mean -= (
+            self._settings.edge_penalty if self._ledger.is_sequential else self._settings.x_edge
+        ) * ((2 * features - 1) ** 4).sum(axis=1)
         return expected_excess(mean - self.bar, spread)
 
     def _fit(self, seen: Sites, scores: Floats, errors: Floats, progress: int) -> Floats:
@@ -88,12 +90,12 @@ class Forecast:
         # A failed arm counts as somewhat worse than the worst.
         y = np.full(len(scores), -np.arcsinh(gaps.max()) - 1)
         y[is_sound] = -np.arcsinh(gaps)
-        if self._ledger.is_sequential:
+        if self._ledger.is_sequential and settings.x_clip:
             y = np.maximum(y, np.quantile(y[is_sound], 0.1) - 0.4)
         # A few near-equal scores must not be blown up into a pattern. The arms tried show only part
         # of how much the region's scores vary.
         width = max(y.std(), 1 / 3) * self._caution / settings.caution
-        if self._ledger.is_sequential:
+        if self._ledger.is_sequential and settings.x_width:
             width = y.std() or 1
         y, slopes = (y - y.mean()) / width, np.zeros(len(errors))
         slopes[: len(y)][is_sound] = noise / unit / np.hypot(1, gaps) / width
@@ -108,8 +110,6 @@ class Forecast:
 
 class CurveForecast(Forecast):
     """The same for training loops, of all branches together and from their scores at each look.
-
-    It stands where the belief about folds does in a `Race`.
 
     Attributes
     ----------
@@ -128,9 +128,8 @@ class CurveForecast(Forecast):
     def refresh(self) -> None:
         """Read the ledger, if it has changed."""
         ledger = self._steps
-        if self._state == (
-            state := (ledger.n_fits, ledger.n_in_flight, len(ledger.finished), len(ledger.points))
-        ):
+        state = ledger.n_fits, ledger.n_in_flight, len(ledger.finished), len(ledger.points)
+        if state == self._state:
             return
         self._state = state
         for arm in range(len(self._features.values), len(ledger.points)):
@@ -151,7 +150,7 @@ class CurveForecast(Forecast):
         order = np.argsort(scores[scores > -np.inf])
         known = scores[scores > -np.inf][order], y[scores > -np.inf][order]
         self.mean[ledger.finished] = np.interp(ledger.belief.mean[ledger.finished], *known)
-        self.spread = np.hypot(self.spread, np.exp(self._surrogate._logs[-1]))
+        self.spread = np.hypot(self.spread, self._surrogate.noise)
         self.spread[ledger.finished], self.bar = 0, self.mean.max()
 
     def _scores(self) -> Iterator[tuple[int, int, float]]:

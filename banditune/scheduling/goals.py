@@ -10,7 +10,8 @@ from banditune.scheduling.budget import Budget
 from banditune.scheduling.fidelity import Allowance
 from banditune.scheduling.forecast import CurveForecast
 from banditune.scheduling.pulls import WAIT, Pull, Start
-from banditune.scheduling.race import Race
+from banditune.scheduling.race import CurveRace, Race
+from banditune.scheduling.steps import StepLedger
 from banditune.support.arrays import TINY, Floats, Mask
 
 
@@ -58,36 +59,30 @@ class BestArm:
         return 0.0
 
     def standing(self, eligible: Mask) -> Race:
-        if self._forecast:
-            self._forecast.refresh()
-        return Race(self._ledger, self._settings, eligible, self._forecast)
+        if not self._forecast:
+            return Race(self._ledger, self._settings, eligible, self._ledger.belief)
+        self._forecast.refresh()
+        return CurveRace(self._ledger, self._settings, eligible, self._forecast)
 
     def due(self, race: Race) -> Pull | None:
-        """The leader is due if spending on anything else could leave too little to finish it."""
+        """The leader is due if spending on anything else could leave too little to finish it.
+
+        Training loops are also finished along the way, to show the forecast which early leads last.
+        """
         ledger, budget = self._ledger, self._budget
         if race.leader is None:
             return None
-        if ledger.is_sequential:
-            owed = self._settings.finishing * ledger.n_fits / ledger.length - len(ledger.finished)
-            is_late = budget.fits_left < ledger.length * (1 + self._settings.x_urgent)
-            if (
-                owed
-                > 1
-                + np.sum(
-                    ledger.running & (ledger.next_looks > ledger.looks[len(ledger.looks) // 2])
-                )
-                or is_late
-            ) and len(arms := race.contenders()):
-                return (
-                    race.pull(int(arms[race.gains(arms).argmax()]))
-                    if ledger.finished
-                    else race.pull(race.leader)
-                )
+        if isinstance(ledger, StepLedger) and len(arms := race.contenders()):
+            wanted = self._settings.finishing * ledger.n_fits / ledger.length
+            is_late = ledger.running & (ledger.next_looks > np.median(ledger.looks))
+            if wanted > len(ledger.finished) + is_late.sum() + 1:
+                return race.pull(int(arms[race.gains(arms).argmax()]))
         if not budget.is_urgent(race.leader):
             return None
         # The last fits can finish only one arm, so they wait for its rivals' first scores.
         waits = not budget.is_timed and ledger.awaited.any()
-        return WAIT if waits else race.pull(race.leader) or WAIT
+        pull = None if waits else race.pull(race.leader)
+        return pull or WAIT
 
     def room_to_gain(self) -> Floats:
         """Return how far tuning each branch further is expected to lift it above the leader.

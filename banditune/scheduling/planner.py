@@ -57,7 +57,7 @@ class Planner:
             budget.fits, budget.is_default = self._default_fits, True
         self._chooser = Chooser(budget, policy)
         self._explorer = Explorer(
-            budget, goal, unlisted, starts, runs and runs.forecast, exhaustive=self.exhaustive
+            budget, goal, unlisted, starts, runs.forecast if runs else None, exhaustive=self.exhaustive
         )
         self._rules = [name for name in RULES if name not in self._settings.without]
         self._cursor = self._setbacks = 0
@@ -162,16 +162,13 @@ class Planner:
         if not (is_due and len(arms := race.contenders())):
             return None
         arm = self._chooser.arm(race, arms, self._rng)
-        new_gain = self._settings.novelty * self._ledger.belief.noise
-        if self._runs:
-            self._proposal = self._explorer.propose(self._chooser, self._rng)
-            if self._proposal is None:
+        new, new_gain = None, self._settings.novelty * self._ledger.belief.noise
+        if race.is_by_gain:
+            # The forecast puts old and new arms on one scale, so the very proposal competes.
+            if not (new := self._propose()):
                 return None
-            new_gain = self._explorer._proposer(self._proposal.branch).gain
-            if not self._chooser.prefers_old(race, arm, new_gain, self._rng):
-                return replace(self._proposal, reason="propose")
-            return race.pull(arm)
-        return race.pull(arm) if self._chooser.prefers_old(race, arm, new_gain, self._rng) else None
+            new, new_gain = replace(new, reason="propose"), self._explorer.gain_of(new)
+        return race.pull(arm) if self._chooser.prefers_old(race, arm, new_gain, self._rng) else new
 
     def _propose(self) -> Pull | None:
         """Try a new arm, of the family that the policy picks."""

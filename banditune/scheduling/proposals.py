@@ -64,16 +64,6 @@ class Proposer:
         new = self._encode(np.vstack([*starts, self._candidates(seen.codes, rng, allowance)]))
         with one_thread():
             gains = self._promise(curves, turn, seen, new)
-            for _ in range(
-                settings.x_rounds - 1
-                if turn > self.opening and (curves.score > -np.inf).any()
-                else 0
-            ):
-                parents = new.codes[np.argsort(-gains)[:3]]
-                new = self._encode(
-                    np.vstack([*starts, parents, self._candidates(parents, rng, allowance)])
-                )
-                gains = self._forecast.gains(new.features)
             worth = gains * self.fidelities.set_sizes(curves, seen, new, allowance)
             cost = self._cost(curves, seen, new)
         thrift = settings.thrift if self._hints.trusted else 2 * settings.thrift

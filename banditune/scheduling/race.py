@@ -25,18 +25,19 @@ def _spreads_for(chance: float, freedom: float) -> float:
 class Race:
     """The standing at one moment, counting only the arms marked `eligible`.
 
-    Folds are judged by the ledger's belief, and training loops by their `forecast`.
-
     Attributes
     ----------
     leader : int or None
         The arm with the highest estimate.
+    mean, spread : ndarray of shape (n_arms,)
+        Of each arm's final score, by the `belief`.
     """
 
-    def __init__(
-        self, ledger: Ledger, settings: Settings, eligible: Mask, forecast: Any = None
-    ) -> None:
-        self._ledger, self._settings, self._belief = ledger, settings, forecast or ledger.belief
+    # Whether the policy picks a contender by its expected gain, and not by its score.
+    is_by_gain = False
+
+    def __init__(self, ledger: Ledger, settings: Settings, eligible: Mask, belief: Any) -> None:
+        self._ledger, self._settings, self._belief = ledger, settings, belief
         self.mean, self.spread = np.where(eligible, self._belief.mean, -np.inf), self._belief.spread
         self.leader: int | None = None
         self._bar = np.inf
@@ -51,9 +52,6 @@ class Race:
     def hopeful(self) -> Mask:
         """Mark the arms that have a chance to beat the leader by a margin."""
         belief, settings = self._belief, self._settings
-        if self._ledger.is_sequential:
-            best = self.mean[self._ledger.finished].max() if self._ledger.finished else self._bar
-            return self.mean + _spreads_for(settings.chance, np.inf) * self.spread > best
         freedom = max(belief.freedom, settings.least_witnesses)
         hope = self.mean + _spreads_for(settings.chance, freedom) * self.spread
         return hope > self._bar + min(belief.noise, belief.error) / 2
@@ -69,22 +67,22 @@ class Race:
 
     def gains(self, arms: Any) -> Floats:
         """Return how far some arms are expected to end above the best finished one."""
-        best = self._belief.mean[self._ledger.finished].max(initial=-np.inf)
+        best = self._belief.mean[self._ledger.finished].max()
         return expected_excess(self.mean[arms] - best, self.spread[arms])
 
     def unjudged(self) -> Ints:
         """Return the paused arms that the folds so far give no good ground for pausing.
 
-        They have never lost a fold to the leader, or have played under a tenth of the folds. If
+        They have never lost a fold to the leader, or have played too few of the folds. If
         there are none, but too few arms have played to show the noise, the runner-up is returned.
         """
         ledger, belief = self._ledger, self._belief
-        if ledger.is_sequential or self.leader is None or self.leader not in ledger.finished:
+        if self.leader is None or self.leader not in ledger.finished:
             return np.zeros(0, np.intp)
         paused = np.flatnonzero(ledger.idle & (self.mean > -np.inf))
         clearly = self._settings.clear_loss * belief.spread[paused]
         lost = belief.deficits(self.leader)[paused] > clearly
-        arms = paused[~lost | (10 * ledger.played.values[paused] < ledger.n_folds)]
+        arms = paused[~lost | (ledger.played.values[paused] < self._settings.least_share * ledger.n_folds)]
         if len(arms) or ledger.n_in_flight or belief.witnesses >= self._settings.least_witnesses:
             return arms
         return paused[np.argsort(-self.mean[paused], kind="stable")[:1]]
@@ -118,3 +116,25 @@ class Race:
                 for pull, fold in zip(pulls.values(), folds, strict=True):
                     if pull and fold is not None:
                         yield replace(pull, fold=fold)
+
+
+class CurveRace(Race):
+    """The standing of training loops, whose `belief` is a forecast of their last scores."""
+
+    is_by_gain = True
+
+    @cached_property
+    def hopeful(self) -> Mask:
+        """Mark the arms that have a chance to beat the best finished one."""
+        best = self.mean[self._ledger.finished].max(initial=-np.inf)
+        return self.mean + _spreads_for(self._settings.chance, np.inf) * self.spread > best
+
+    def gains(self, arms: Any) -> Floats:
+        """Return how far arms are expected to end above the best forecast. A replay halves that."""
+        ledger: Any = self._ledger
+        gains = expected_excess(self.mean[arms] - self._belief.bar, self.spread[arms])
+        return gains / (2 - ledger.held.values[arms] / np.maximum(ledger.played.values[arms], 1))
+
+    def unjudged(self) -> Ints:
+        """The forecast is the only ground for pausing a run."""
+        return np.zeros(0, np.intp)

@@ -47,6 +47,8 @@ class Settings:
     chance: float = 0.02
     # An arm has lost a fold to the leader only if it is behind by this share of its own spread.
     clear_loss: float = 0.25
+    # An arm cannot be ruled out before it has played this share of the folds.
+    least_share: float = 0.1
     # A search cannot settle until each fold has been played by this many different arms.
     least_witnesses: int = 3
     # A training loop is first judged after this share of its steps, and then at each doubling.
@@ -95,6 +97,8 @@ class Settings:
     prior_width: float = 0.7
     # The weight of a quadratic trend, which finds ridges such as that of rate against rounds.
     trend: float = 0.3
+    # A candidate's forecast is lowered by this much for each parameter at an end of its range.
+    edge_penalty: float = 0.1
     # The share of an arm's luck with a fold that its close neighbours have too.
     shared_luck: float = 0.6
     # The lengths are fitted again whenever the scores have grown by this factor.
@@ -125,13 +129,6 @@ class Settings:
     later_peak: float = 1.3
 
     x_len: float = 0.45
-    x_own: float = 0.2
-    x_lin: float = 0.15
-    x_cost: float = 0.0
-    x_edge: float = 0.1
-    x_rounds: int = 1
-    x_amp: float = 1.0
-    x_tr: float = 0.3
-    x_loyal: float = 1.0
-    x_ei: int = 1
-    x_urgent: float = 0.0
+    x_edge: float = 0.0
+    x_clip: int = 1
+    x_width: int = 1

@@ -52,9 +52,16 @@ class Surrogate:
         n = owners.max(initial=-1) + 1
         # Depth counts as one more feature, which is constant where there is no fidelity.
         self._owners = np.append(owners, n)
-        lengths = [(settings.x_len if has_fidelity else settings.length) * math.sqrt(max(n, 1))] * n
+        lengths = [settings.length * math.sqrt(max(n, 1))] * n
+        if has_fidelity:
+            lengths = [settings.x_len * math.sqrt(max(n, 1))] * n
         # The logarithms of the lengths, and of the sizes of the shared part, the own and the noise.
-        self._logs = self._prior = np.log([*lengths, 1.5, 1, settings.x_own, settings.noise])
+        self._logs = self._prior = np.log([*lengths, 2, 1, 2 * settings.noise, settings.noise])
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of a score around its site's value."""
+        return math.exp(self._logs[-1])
 
     def tune(self, seen: Sites, y: Floats, errors: Floats) -> None:
         """Move the lengths and sizes towards their most probable values."""
@@ -67,8 +74,6 @@ class Surrogate:
             self._own(seen, seen),
             np.eye(len(y)),
         )
-        width = np.full(len(self._logs), width)
-        width[-3] *= self._settings.x_amp
 
         def loss(logs: Floats) -> tuple[float, Floats]:
             weights, sizes = np.exp(-2 * logs[: gaps.shape[1]]), np.exp(2 * logs[gaps.shape[1] :])
@@ -96,7 +101,7 @@ class Surrogate:
         shared_errors, fixed = self._split(errors)
         similar = self._similarity(seen, seen)
         covariance = self._kernel(seen, seen, similar) + fixed + similar * shared_errors
-        self._factor = inverse_factor(covariance + np.exp(2 * self._logs[-1]) * np.eye(len(errors)))
+        self._factor = inverse_factor(covariance + self.noise**2 * np.eye(len(errors)))
         self._seen, self._whitened = seen, self._factor[: len(y), : len(y)] @ y
 
     def predict(self, sites: Sites) -> tuple[Floats, Floats]:
@@ -136,13 +141,13 @@ class Surrogate:
             return (a * a).sum(axis=1) if other is None else a @ b.T
 
         a, b = one.features - 1 / 2, (other or one).features - 1 / 2
-        dot = products(a, b) / (UNIT_VARIANCE * max(a.shape[1], 1))
+        scale = UNIT_VARIANCE * max(a.shape[1], 1)
+        quadratic = self._trend_weight * (products(a, b) / scale) ** 2
         if not self._has_fidelity:
-            return self._trend_weight * dot**2
-        s = self._settings
+            return quadratic
+        # All runs also share a level, and a rise with depth that is large beside their differences.
         depths = products(one.depth[:, None], (other or one).depth[:, None])
-        additive = products(4 * a * a - 1 / 3, 4 * b * b - 1 / 3) * 2.25 + 4 * products(a, b)
-        return 1 + 4 * depths + (1 + depths) * (s.x_tr * dot**2 + s.x_lin**2 * additive)
+        return (1 + depths) * quadratic + 1 + 2 * depths
 
 
 def _inputs(sites: Sites) -> Floats:

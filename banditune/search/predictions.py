@@ -10,11 +10,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from banditune.objectives.cv.evaluation import CrossValidation
-from banditune.objectives.cv.keeping import CLASSES, GAPS, KeepingValidation, Kept, kept_by
+from banditune.objectives.cv.keeping import CLASSES, METHODS, KeepingValidation, Kept, kept_by
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.pulls import Pull, Score
 from banditune.scheduling.session import Session
-from banditune.search.honesty import corrected_score
+from banditune.search.selection_bias import corrected_score
 from banditune.support.arrays import Ints
 
 # Beyond this, the predictions of the worst arms are dropped.
@@ -77,7 +77,8 @@ class KeepsPredictions:
         self, ledger: Ledger, tests: list[Ints], n_rows: int, *, are_labels: bool
     ) -> None:
         if ledger.finished and hasattr(self, "best_score_"):
-            self.corrected_score_ = corrected_score(ledger, float(self.best_score_))
+            winner = ledger.by_row[self.best_index_]
+            self.corrected_score_ = corrected_score(ledger, winner, float(self.best_score_))
             self.predictions_ = Predictions(ledger, tests, n_rows, are_labels=are_labels)
         if not getattr(self, "warm_start", False):
             for arm in np.flatnonzero(ledger.played.values < ledger.n_folds).tolist():
@@ -87,7 +88,7 @@ class KeepsPredictions:
 def restore(objective: CrossValidation, ledger: Ledger, arm: int) -> None:
     """Fit an arm again where its predictions were dropped, or its score comes without any."""
     for fold, score in ledger.scores[arm].items():
-        if not kept_by(score).keys() - {GAPS}:
+        if kept_by(score).keys().isdisjoint(METHODS):
             outcome = objective(Pull(int(ledger.branch.values[arm]), ledger.points[arm], fold))
             ledger.scores[arm][fold] = replace(score, kept=outcome.scores[-1].kept)
 
@@ -188,6 +189,5 @@ def _own_copy(score: Score) -> Kept:
 
 
 def _drop(ledger: Ledger, arm: int) -> None:
-    for kept in map(kept_by, ledger.scores[arm].values()):
-        for name in kept.keys() - {GAPS}:
-            del kept[name]
+    for score in ledger.scores[arm].values():
+        kept_by(score).clear()

@@ -220,6 +220,7 @@ def test_a_stopped_subclass_cannot_read_the_rounds_after_the_best(model, method)
         seen.append(count_trees(self))
         return 0.0 if method == "score" else np.zeros(len(X))
 
+    answer.__name__ = method
     seen, subclass = [], type("Subclass", (type(model),), {method: answer})
     scoring = None if method == "score" else "r2"
     mine = subclass(**model.get_params())

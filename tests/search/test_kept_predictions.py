@@ -13,7 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from banditune import BanditSearchCV
+from banditune.objectives.cv.keeping import KeepingValidation
 from banditune.search import predictions
+from tests.search import fakes
 
 X, codes = load_iris(return_X_y=True)
 y = np.array(["c", "a", "b"], object)[codes]
@@ -133,3 +135,25 @@ def test_the_corrected_score_is_chance_on_noise_and_keeps_real_skill():
     assert np.mean([s.corrected_score_ for s in searches]) == pytest.approx(0.5, abs=0.025)
     skilled = guessing(0, {"seed": range(3), "skill": [0, 0.8]})
     assert skilled.corrected_score_ == pytest.approx(0.9, abs=0.04)
+
+
+def test_a_lone_arm_and_a_lone_split_get_no_correction():
+    for space, cv in ({}, SHUFFLED), (SMOOTHING, list(SHUFFLED.split(X))[:1]):
+        search = keeping(GaussianNB(), space, cv=cv).fit(X, y)
+        assert search.corrected_score_ == search.best_score_
+
+
+def test_one_erratic_arm_does_not_inflate_the_correction():
+    calm = [fakes.Scripted(quality, noise=0.01) for quality in (1, 0.99, 0.98, 0.97)]
+    erratic = fakes.Scripted(-1000, noise=100)
+    search = keeping([*calm, erratic], None, cv=5, policy="uniform").fit(fakes.X, fakes.y)
+    assert 0 < search.best_score_ - search.corrected_score_ < 0.02
+
+
+def test_an_array_that_only_an_earlier_release_kept_is_no_prediction(tmp_path, monkeypatch):
+    search = keeping(GaussianNB(), SMOOTHING, journal=tmp_path, refit=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(KeepingValidation, "_predictions", lambda *_: {"gaps": np.zeros(1)})
+        clone(search).fit(X, y)
+    predicted = search.fit(X, y).oof_predictions()
+    np.testing.assert_array_equal(predicted, plain(search, GaussianNB(), X, y, "predict_proba"))

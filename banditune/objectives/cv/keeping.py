@@ -1,28 +1,20 @@
 """Cross-validation that sends each fold's predictions back with its score."""
 
-import warnings
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import available_if
 
 from banditune.objectives.cv.evaluation import CrossValidation, _Fitted
-from banditune.objectives.cv.folds import Folds, copy_if_possible
-from banditune.objectives.cv.scoring import steering_metric
+from banditune.objectives.cv.folds import copy_if_possible
 from banditune.scheduling.pulls import Pull, Score
-from banditune.support.arrays import Floats, Ints, Mask
 
-# `Score.kept` is a dict of arrays. Beside the results of a model's methods, by their names, it has
-# the model's classes and the result of `half_gaps`.
+# `Score.kept` is a dict of arrays: the results of these methods by name, and the model's classes.
 METHODS = ("predict", "predict_proba", "decision_function")
-CLASSES, GAPS = "classes", "gaps"
-# A few folds are each halved several times, up to this many in all, to even out the cuts' luck.
-HALVINGS = 4
+CLASSES = "classes"
 Kept = dict[str, Any]
 
 
@@ -63,17 +55,6 @@ class ReplayRegressor(RegressorMixin, Replay):
     """A `Replay` that scorers take for a regressor."""
 
 
-def half_gaps(folds: Folds, test: Ints, score: Callable[[Mask], float]) -> Floats:
-    """Return by how much one half of the `test` rows outscores the other; NaN if undefined."""
-    gaps = np.full(max(HALVINGS // len(folds.splits), 1), np.nan)
-    for seed in range(len(gaps) if len(test) > 1 else 0):
-        half = folds.sample(test, len(test) // 2, per_class=0, seed=seed)
-        # Half a fold may lack a class, on which each metric fails in a way of its own.
-        with warnings.catch_warnings(action="ignore"), suppress(Exception):
-            gaps[seed] = score(half) - score(~half)
-    return gaps
-
-
 class KeepingValidation(CrossValidation):
     """The `Objective` of a search with ``keep_predictions=True``."""
 
@@ -87,9 +68,6 @@ class KeepingValidation(CrossValidation):
             return super()._score(fitted, pull, fit_time)
         # This comes first, since a scorer may change the model or the rows.
         kept = self._predictions(fitted)
-        kept[GAPS] = half_gaps(
-            self.problem.folds, fitted.test, lambda half: self._score_half(fitted, pull, kept, half)
-        )
         score = super()._score(fitted, pull, fit_time)
         return score if score.error else replace(score, kept=kept)
 
@@ -105,18 +83,6 @@ class KeepingValidation(CrossValidation):
                     if is_classifier(model) and name != "predict":
                         kept[CLASSES] = _plain(model.classes_)
         return kept
-
-    def _score_half(self, fitted: _Fitted, pull: Pull, kept: Kept, half: Mask) -> float:
-        scoring, rows = self.problem.scoring, np.flatnonzero(half)
-        X = None if fitted.transformed is None else _safe_indexing(fitted.transformed, rows)
-        # A lean model may be able to predict only the whole fold.
-        if self._may_be_lean(pull) or (scoring.sees_only_predictions and scoring.given is not None):
-            kind = ReplayClassifier if is_classifier(fitted.model) else ReplayRegressor
-            responses = {name: kept[name][rows] for name in METHODS if name in kept}
-            classes = getattr(fitted.model, "classes_", None)
-            fitted, X = replace(fitted, model=kind(responses, classes)), rows
-        scores, _ = self._metrics(self._guarded(fitted), fitted.test[rows], X, strict=False)
-        return scores[steering_metric(list(scores), scoring.refit)]
 
 
 def _plain(values: Any) -> np.ndarray:
