@@ -40,7 +40,7 @@ class Tasks:
         weights = {WEIGHTS: params[WEIGHTS]} if wanted else None
         self._data = {"estimator": search, "X": X, "y": y, "metadata": weights}
         if hasattr(search, "set_callbacks"):
-            self._root = search._init_callback_context(max_subtasks=1 + refit)
+            self._root = search._init_callback_context(max_subtasks=2 if refit else 1)
             self._root.call_on_fit_task_begin(**self._data)
 
     @contextmanager

@@ -12,7 +12,8 @@ from banditune.support.warning import warn
 # Waiting for the last result and tidying up take a moment, which is no overrun.
 OVERRUN_SECONDS = 0.05
 # Failures often differ only in a parameter's value, and a warning must stay readable.
-FAILURES_SHOWN, NAMES_SHOWN = 5, 10
+FAILURES_SHOWN = 5
+NAMES_SHOWN = 10
 # A lead of this many spreads is seldom luck, even for the best of hundreds of arms.
 CLEAR_LEAD = 4
 CAPS = ("max_fits", "time_budget")
@@ -58,7 +59,7 @@ def warn_of_budget(
             "more time, or use fewer splits or cheaper models."
         )
     if untried and stop_reason != "callback":
-        others = f" and {len(untried) - NAMES_SHOWN} more" * (len(untried) > NAMES_SHOWN)
+        others = f" and {len(untried) - NAMES_SHOWN} more" if len(untried) > NAMES_SHOWN else ""
         warn(
             "These families were never tried on a whole fold, for lack of budget: "
             f"{', '.join(untried[:NAMES_SHOWN])}{others}. To try them, raise {stop_reason}."

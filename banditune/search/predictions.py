@@ -19,6 +19,8 @@ from banditune.support.arrays import Ints
 
 # Beyond this, the predictions of the worst arms are dropped.
 KEPT_BYTES = 256 * 2**20
+# They are dropped down to this share of it, so that the next fits need no further pass.
+TRIMMED_SHARE = 0.75
 
 
 class KeepsPredictions:
@@ -172,7 +174,7 @@ class Bound:
         # An arm behind the best finished one will hardly be finished.
         is_ahead = mean >= mean[is_finished].max(initial=-np.inf)
         for arm in np.lexsort((mean, is_finished | is_ahead)).tolist():
-            if self._bytes > 0.75 * KEPT_BYTES and arm not in spared:
+            if self._bytes > TRIMMED_SHARE * KEPT_BYTES and arm not in spared:
                 self._bytes -= sizes[arm]
                 _drop(ledger, arm)
 

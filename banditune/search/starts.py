@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -48,7 +47,7 @@ def find_starts(branches: Sequence[Branch], regions: Sequence[Region], given: An
     for indices in space.families.values():
         # A family of one arm needs no help to be tried as it is.
         if len(indices) > 1 or branches[indices[0]].dimensions:
-            starts += islice(space.configured(indices), 1)
+            starts += space.configured(indices)
     return list(dict.fromkeys(starts))
 
 
@@ -61,14 +60,14 @@ class _Starts:
         for index, branch in enumerate(branches):
             self.families.setdefault(branch.family, []).append(index)
 
-    def configured(self, indices: list[int]) -> Iterator[Start]:
-        """Yield the estimator as it is, from each of these branches that holds it."""
+    def configured(self, indices: list[int]) -> list[Start]:
+        """Return the estimator as it is, in the first of these branches that holds it, if any."""
         for index in indices:
             branch = self._branches[index]
-            codes = _codes(branch, _configured(branch))
-            point = tuple(code for code in codes.values() if code is not None)
-            if len(point) == len(branch.dimensions) and self._regions[index].allows(point):
-                yield Start(index, point, is_asked_for=False)
+            point: Any = tuple(_codes(branch, _configured(branch)).values())
+            if None not in point and self._regions[index].allows(point):
+                return [Start(index, point, is_asked_for=False)]
+        return []
 
     def read(self, given: Any, family: str | None = None) -> Iterator[Start]:
         """Yield the arms that any form of `start_from` names."""
@@ -113,9 +112,8 @@ class _Starts:
                 if is_akin and family in (None, branch.family):
                     start = self._place(index, settings, whole=False)
                     if isinstance(start, Start):
-                        starts.setdefault(
-                            (index, self._regions[index].curve_of(start.point)), start
-                        )
+                        curve = self._regions[index].curve_of(start.point)
+                        starts.setdefault((index, curve), start)
                         break
             if len(starts) == RECALLED:
                 break
@@ -164,15 +162,12 @@ def _configured(branch: Branch) -> dict[str, Any]:
 
 
 def _ranked(earlier: Any) -> list[_Settings]:
-    """List the arms of a search, a result of `tune` or a study, best first, without failures
-    and infeasible trials.
-    """
+    """List the sound arms of a search, a result of `tune` or a study, best first."""
     if hasattr(earlier, "get_trials"):
         sign = 1 if earlier.directions[0].name == "MINIMIZE" else -1
         trials = [t for t in earlier.get_trials(deepcopy=False) if t.state.name == "COMPLETE"]
-        trials = list(filter(_is_feasible, trials))
         trials.sort(key=lambda trial: sign * trial.values[0])
-        return [_from_trial(trial.params) for trial in trials]
+        return [_from_trial(trial.params) for trial in trials if _is_feasible(trial)]
     if hasattr(earlier, "best_params"):
         return [(None, params) for params in earlier.leaderboard(top=None)["params"]]
     if not hasattr(earlier, "cv_results_"):
@@ -186,17 +181,14 @@ def _ranked(earlier: Any) -> list[_Settings]:
     rank = next((key for key in ranks if key == f"rank_test_{earlier.refit}"), ranks[0])
     rows = np.flatnonzero(~np.isnan(results[rank.replace("rank", "mean", 1)])).tolist()
     rows.sort(key=lambda row: (row != getattr(earlier, "best_index_", None), results[rank][row]))
-    return [(_family_of_row(earlier, row), results["params"][row]) for row in rows]
+    arms = getattr(earlier, "_arms", None)
+    return [(arms[row][0].family if arms else None, results["params"][row]) for row in rows]
 
 
 def _is_feasible(trial: Any) -> bool:
     # Before Optuna 5, only a sampler's `constraints_func` could set constraints.
     values = [*getattr(trial, "constraints", {}).values()] or trial.system_attrs.get("constraints")
     return all(value <= 0 for value in values or ())
-
-
-def _family_of_row(search: Any, row: int) -> str | None:
-    return search._arms[row][0].family if hasattr(search, "_arms") else None
 
 
 def _from_trial(params: Mapping[str, Any]) -> _Settings:

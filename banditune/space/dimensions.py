@@ -1,8 +1,7 @@
 """One searched parameter, whichever library described it.
 
-A dimension speaks three languages. The *value* goes to the estimator. The *code* is a number
-that identifies the value, fit for a journal. The *position*, in [0, 1], is where the score
-model sees it.
+A setting has three forms. The *value* goes to the estimator. The *code* is a number that stands
+for the value in a journal. The *position*, in [0, 1], is what the surrogate sees.
 """
 
 import math
@@ -141,20 +140,16 @@ class Choice(Dimension):
         return (self._rank[codes.astype(int)] + 0.5) / self.size
 
     def nearest_codes(self, numbers: Floats) -> Floats:
-        # Relative distance, since grids are mostly geometric.
-        given = numbers[:, None]
+        # Relative distance, since grids are mostly geometric. The absolute one breaks ties.
+        gaps = abs(self._numbers - numbers[:, None])
         with np.errstate(invalid="ignore"):
-            gaps = abs(self._numbers - given) / (abs(self._numbers) + abs(given) + 1e-300)
-        return np.nanargmin(gaps + 1e-9 * np.tanh(abs(self._numbers - given)), axis=1).astype(float)
+            relative = np.where(gaps, gaps / (abs(self._numbers) + abs(numbers[:, None])), 0)
+        return np.nanargmin(relative + ROUNDING * np.tanh(gaps), axis=1).astype(float)
 
     def nearest(self, value: Any) -> float | None:
         if is_number(value) and math.isfinite(value) and np.isfinite(self._numbers).any():
             return super().nearest(value)
-        for code, option in enumerate(self.values):
-            plain = isinstance(option, str | bool | tuple) and type(option) is type(value)
-            if option is value or (plain and repr(option) == repr(value)):
-                return float(code)
-        return None
+        return self.code_of(value, exact=True)
 
     def code_of(self, value: Any, *, exact: bool = False) -> float | None:
         codes: Iterable[int] = range(len(self.values))

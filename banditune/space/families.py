@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from inspect import isfunction, signature
 from typing import Any
@@ -139,11 +139,12 @@ def read_branches(
                 "space instead: [(estimator, space), (estimator, space)]."
             )
         families = [(name, estimator, param_distributions)]
-    branches = [
-        _read_branch(name, estimator, part)
-        for name, (_, estimator, space) in zip(_names(families), families, strict=True)
-        for part in _parts(name, space)
-    ]
+    branches = []
+    for name, (_, estimator, space) in zip(_names(families), families, strict=True):
+        for branch in read_bare_space(name, {} if space is None else space):
+            branches.append(replace(branch, estimator=estimator))
+            if branch.dimensions:
+                _check_names(branches[-1])
     _check_one_task(branches)
     return branches
 
@@ -152,7 +153,12 @@ def read_bare_space(name: str, space: Any) -> list[Branch]:
     """Return the branches of a space that belongs to no estimator."""
     if space is None:
         raise TypeError("space must be a dict or a list of dicts, got None.")
-    return [_read_branch(name, None, part) for part in _parts(name, space)]
+    parts = [space] if isinstance(space, Mapping) else space
+    if not isinstance(parts, list | tuple) or not all(isinstance(p, Mapping) for p in parts):
+        raise TypeError(f"The space of {name} must be a dict or a list of dicts, got {space!r}.")
+    if not parts:
+        raise ValueError(f"The space of {name} is empty. Pass {{}} to try it as configured.")
+    return [Branch(name, None, _read_dimensions(name, part)) for part in parts]
 
 
 def _with_built_in_spaces(families: list[_Family], given: str, auto: _Spaces) -> list[_Family]:
@@ -166,9 +172,8 @@ def _with_built_in_spaces(families: list[_Family], given: str, auto: _Spaces) ->
     ]
     if not any(space for _, _, space in filled):
         raise ValueError(
-            f"param_distributions={AUTO!r} found no built-in space for {_names(families)[0]}"
-            f"{' or any other family' * (len(families) > 1)}. Pass a space of your own, or none "
-            "to compare the estimators as they are."
+            f"param_distributions={AUTO!r} found no built-in space for {', '.join(_names(filled))}"
+            ". Pass a space of your own, or none to compare the estimators as they are."
         )
     return filled
 
@@ -206,16 +211,7 @@ def _names(families: list[_Family]) -> list[str]:
     return names
 
 
-def _parts(family: str, space: Any) -> list[Mapping[str, Any]]:
-    parts = [{}] if space is None else [space] if isinstance(space, Mapping) else space
-    if not isinstance(parts, list | tuple) or not all(isinstance(p, Mapping) for p in parts):
-        raise TypeError(f"The space of {family} must be a dict or a list of dicts, got {space!r}.")
-    if not parts:
-        raise ValueError(f"The space of {family} is empty. Pass {{}} to try it as configured.")
-    return list(parts)
-
-
-def _read_branch(family: str, estimator: Any, space: Mapping[str, Any]) -> Branch:
+def _read_dimensions(family: str, space: Mapping[str, Any]) -> dict[str, Dimension]:
     for name, values in space.items():
         if not isinstance(name, str):
             raise TypeError(f"The keys of {family}'s space must be parameter names, got {name!r}.")
@@ -224,10 +220,7 @@ def _read_branch(family: str, estimator: Any, space: Mapping[str, Any]) -> Branc
                 f"The tuple {values} for {name!r} means these two values, not a range. For a "
                 "range use scipy.stats.uniform, loguniform or randint; for two values, a list."
             )
-    branch = Branch(family, estimator, {n: as_dimension(n, space[n]) for n in sorted(space)})
-    if space and estimator is not None:
-        _check_names(branch)
-    return branch
+    return {name: as_dimension(name, space[name]) for name in sorted(space)}
 
 
 def _check_names(branch: Branch) -> None:
@@ -271,18 +264,10 @@ def takes(estimator: Any, argument: str) -> bool:
 
 
 def _check_one_task(branches: list[Branch]) -> None:
-    kinds = {
-        get_tags(variant).estimator_type: (branch.family, variant)
-        for branch in branches
-        for variant in branch.variants()
-    }
-    if "classifier" in kinds and "regressor" in kinds:
-        pair = kinds["classifier"], kinds["regressor"]
-        one, other = (
-            type(final_step(variant)[1]).__name__ if pair[0][0] == pair[1][0] else family
-            for family, variant in pair
-        )
+    models = [variant for branch in branches for variant in branch.variants()]
+    names = {get_tags(m).estimator_type: type(final_step(m)[1]).__name__ for m in models}
+    if "classifier" in names and "regressor" in names:
         raise ValueError(
-            f"{one} is a classifier and {other} is a regressor, so "
+            f"{names['classifier']} is a classifier and {names['regressor']} is a regressor, so "
             "their scores cannot be compared. Search classifiers and regressors separately."
         )

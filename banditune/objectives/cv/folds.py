@@ -15,6 +15,8 @@ from banditune.support.arrays import Ints, Mask, count_rows
 MIN_PER_CLASS = 5
 # Training sets that differ more than this are taken to grow, as in a time-series split.
 UNEVEN_TRAINING = 1.5
+# Of many folds, the first this many to be played are spread over all the rows.
+SPREAD_FOLDS = 10
 
 
 class Folds:
@@ -60,7 +62,7 @@ class Folds:
         """
         sizes = np.array([len(train) for train, _ in self.splits])
         if sizes.max() < UNEVEN_TRAINING * sizes.min():
-            stride = math.ceil(len(sizes) / 10)
+            stride = math.ceil(len(sizes) / SPREAD_FOLDS)
             return sorted(range(len(sizes)), key=lambda fold: fold % stride)
         return np.argsort(abs(sizes - sizes.mean()), kind="stable").tolist()
 

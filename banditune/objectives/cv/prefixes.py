@@ -7,9 +7,8 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from copy import deepcopy
-from dataclasses import dataclass
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 from sklearn.pipeline import Pipeline
@@ -24,12 +23,15 @@ Others = dict[str, Any]
 Data = tuple[Any, Any, Others]
 
 
-@dataclass(frozen=True)
-class _Entry:
-    """The fitted steps up to some depth, and what they make of the training rows and others."""
+class _Entry(NamedTuple):
+    """The fitted steps up to some depth, the pickled `Data` that they give, and the bytes of both.
+
+    Unlike `deepcopy`, a pickle keeps a frame's memory order, on which a score's last bits depend.
+    """
 
     steps: tuple[Any, ...]
-    data: Data
+    data: bytes
+    size: int
 
 
 def is_divisible(model: Any, params: dict[str, Any], *, routed: bool) -> bool:
@@ -65,7 +67,7 @@ class PrefixCache:
     """Fitted steps by content, so that equal steps are shared across arms and families."""
 
     def __init__(self) -> None:
-        self._entries: OrderedDict[Hashable, tuple[_Entry, int]] = OrderedDict()
+        self._entries: OrderedDict[Hashable, _Entry] = OrderedDict()
         self._bytes = 0
         self._lock = threading.Lock()
 
@@ -85,37 +87,31 @@ class PrefixCache:
             depth = max((d for d, key in enumerate(keys, 1) if key in self._entries), default=0)
             if depth:
                 self._entries.move_to_end(keys[depth - 1])
-                entry = self._entries[keys[depth - 1]][0]
+                entry = self._entries[keys[depth - 1]]
         # Rows are copied going in and coming out, since any step may write to its input.
         fitted = () if not depth else entry.steps if lend else deepcopy(entry.steps)
-        data = _copy_rows(entry.data) if depth else load()
+        data = pickle.loads(entry.data) if depth else load()
         for index in range(depth, len(steps)):
             data = _fit_transform(steps[index], *data)
             fitted = (*fitted, steps[index])
             if index < len(keys):
-                self._keep(keys[index], _Entry(fitted, data))
+                self._keep(keys[index], fitted, data)
         return fitted, data
 
-    def _keep(self, key: Hashable, entry: _Entry) -> None:
+    def _keep(self, key: Hashable, steps: tuple[Any, ...], data: Data) -> None:
         buffers: list[pickle.PickleBuffer] = []
-        pickled = _pickle(entry, buffers.append)
+        pickled = _pickle((steps, data), buffers.append)
         size = len(pickled or b"") + sum(memoryview(buffer).nbytes for buffer in buffers)
         if pickled is None or size > CACHE_BYTES // 2:
             return
-        entry = _Entry(deepcopy(entry.steps), _copy_rows(entry.data))
+        entry = _Entry(deepcopy(steps), cloudpickle.dumps(data, protocol=5), size)
         with self._lock:
             if key in self._entries:
                 return
             self._bytes += size
             while self._bytes > CACHE_BYTES:
-                self._bytes -= self._entries.popitem(last=False)[1][1]
-            self._entries[key] = entry, size
-
-
-def _copy_rows(data: Data) -> Data:
-    """Unlike `deepcopy`, this keeps a frame's memory order, on which a score's last bits depend."""
-    copied: Data = pickle.loads(cloudpickle.dumps(data, protocol=5))
-    return copied
+                self._bytes -= self._entries.popitem(last=False)[1].size
+            self._entries[key] = entry
 
 
 def _keys(steps: list[Any], fold: Hashable) -> list[Hashable]:
