@@ -22,7 +22,6 @@ from banditune.policies import Policy
 from banditune.policies.pairing import checked_choice
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.race import Race
-from banditune.scheduling.surrogate import expected_excess
 from banditune.support.arrays import TINY, Floats, Ints
 
 

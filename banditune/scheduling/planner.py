@@ -57,7 +57,12 @@ class Planner:
             budget.fits, budget.is_default = self._default_fits, True
         self._chooser = Chooser(budget, policy)
         self._explorer = Explorer(
-            budget, goal, unlisted, starts, runs.forecast if runs else None, exhaustive=self.exhaustive
+            budget,
+            goal,
+            unlisted,
+            starts,
+            runs.forecast if runs else None,
+            exhaustive=self.exhaustive,
         )
         self._rules = [name for name in RULES if name not in self._settings.without]
         self._cursor = self._setbacks = 0

@@ -37,7 +37,7 @@ class Watch:
     """
 
     limit: float = math.inf
-    seconds: float = math.inf
+    seconds: float = 0.0
     bar: float = -math.inf
     due: float = math.inf
 

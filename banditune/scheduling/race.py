@@ -82,7 +82,9 @@ class Race:
         paused = np.flatnonzero(ledger.idle & (self.mean > -np.inf))
         clearly = self._settings.clear_loss * belief.spread[paused]
         lost = belief.deficits(self.leader)[paused] > clearly
-        arms = paused[~lost | (ledger.played.values[paused] < self._settings.least_share * ledger.n_folds)]
+        arms = paused[
+            ~lost | (ledger.played.values[paused] < self._settings.least_share * ledger.n_folds)
+        ]
         if len(arms) or ledger.n_in_flight or belief.witnesses >= self._settings.least_witnesses:
             return arms
         return paused[np.argsort(-self.mean[paused], kind="stable")[:1]]

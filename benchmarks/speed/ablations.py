@@ -23,7 +23,6 @@ VARIANTS = {
     "policy": strategy(Random()),
     "cost": strategy(thrift=0),
     "rotation": strategy(rotate_after=math.inf),
-    "climb": strategy(least_gain=math.inf),
     "samples": strategy(sample_rows=math.inf),
 }
 # Parts of the objective.

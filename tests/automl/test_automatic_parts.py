@@ -13,9 +13,9 @@ from sklearn.metrics import log_loss
 from banditune import BanditAutoClassifier, BanditAutoRegressor
 from banditune.automl import estimators, search, training
 from banditune.automl.blending import adjust
-from banditune.automl.boosters import LightGBM
 from banditune.automl.metric import Metric
-from banditune.automl.network import Network
+from banditune.estimators.lightgbm import StagedLightGBM as LightGBM
+from banditune.estimators.network import Perceptron
 from banditune.search import session
 from banditune.tables.features import Encoder
 from banditune.tables.reading import TableReader
@@ -25,7 +25,7 @@ from banditune.workers.backends import InlineWorkers
 def test_the_networks_gradient_is_that_of_its_loss():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(12, 3)), np.arange(12) % 3
-    net = Network(classes=3, width=4).fit(X.astype("f"), y)
+    net = Perceptron(classes=3, width=4).fit(X.astype("f"), y)
     values = rng.normal(size=len(net.model_[0]))
     slopes, masks = np.zeros_like(values), [1.0] * net.depth
     net._descend(net._parts(values), net._parts(slopes), X, np.eye(3)[y], 1 / 12, masks)
@@ -36,7 +36,8 @@ def test_the_networks_gradient_is_that_of_its_loss():
 def test_a_stage_predicts_as_a_fit_of_that_size_does():
     X = np.random.default_rng(0).normal(size=(200, 3)).astype("f")
     y = np.digitize(X[:, 0], [-0.5, 0.5])
-    stages = list(LightGBM(classes=3).stages(X, y, None, [3, 8], X[:9]))
+    stages = []
+    LightGBM(classes=3).grow(X, y, None, [3, 8], X[:9], lambda *stage: stages.append(stage))
     for size, (stage, response) in zip([3, 8], stages, strict=True):
         expected = LightGBM(classes=3, n_estimators=size).fit(X, y).predict_proba(X[:9])
         np.testing.assert_allclose([response, stage.respond(X[:9])], [expected] * 2)
@@ -141,11 +142,14 @@ def test_a_budget_that_cannot_be_kept_is_reported_at_the_first_fit(clock, monkey
 def test_built_in_families_keep_the_budget_and_refit_with_the_time_left(clock, monkeypatch):
     real = LightGBM._grow
 
-    def grow(self, X, y, weights, sizes, test):
-        stages = zip([0, *sizes], sizes, real(self, X, y, weights, sizes, test), strict=False)
-        for done, size, stage in stages:
-            clock.now += 1e-4 * len(y) * (size - done)
-            yield stage
+    def grow(self, train, test, show):
+        rounds = iter(np.diff([0, *train.sizes]))
+
+        def slowly(*stage):
+            clock.now += 1e-4 * len(train.y) * next(rounds)
+            return show(*stage)
+
+        real(self, train, test, slowly)
 
     monkeypatch.setattr(LightGBM, "_grow", grow)
     X, y = noisy_copies(3)

@@ -6,9 +6,9 @@ import pytest
 from lightgbm import Booster, LGBMClassifier, LGBMRegressor
 from scipy import sparse
 from scipy.special import xlogy
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.datasets import make_classification
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import KFold
 from sklearn.tree import DecisionTreeClassifier
@@ -37,15 +37,25 @@ def run(model, X, y, scoring, **space):
     assert_scores_are_fresh(fitted, X, y)
 
 
+@pytest.mark.parametrize("scoring", [None, "accuracy", "neg_log_loss"])
 @pytest.mark.parametrize("labels", LABELS)
 @pytest.mark.parametrize("model", [LogisticRegression(), DecisionTreeClassifier()], ids=repr)
-def test_the_quick_log_loss_equals_the_scorers(model, labels):
-    scoring = "neg_log_loss"
+def test_formulas_for_classifiers_equal_the_scorers(model, labels, scoring):
     train, test = LABELS[labels][:100], LABELS[labels][100:]
     model.fit(X[:100], train)
     expected = check_scoring(model, scoring)(model, X[100:], test)
     exact = [expected, None] if labels in ("series", "categories") else [expected]
     assert quick_score(scoring, model, lambda: X[100:], test) in exact
+
+
+@pytest.mark.parametrize(
+    "scoring", [None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error"]
+)
+@pytest.mark.parametrize("rows", [2, 17, 300])
+def test_formulas_for_regressors_equal_the_scorers(scoring, rows):
+    model = Ridge().fit(X, values)
+    expected = check_scoring(model, scoring)(model, X[:rows], values[:rows])
+    assert quick_score(scoring, model, lambda: X[:rows], values[:rows]) == expected
 
 
 class Says(BaseEstimator):
@@ -73,6 +83,15 @@ def test_the_log_loss_takes_the_scorers_logarithm():
     assert quick_score("neg_log_loss", model, lambda: X[:2], [0, 1]) == expected
 
 
+class Regressor(RegressorMixin, Says):
+    pass
+
+
+class OwnScore(Regressor):
+    def score(self, X, y):
+        return 5
+
+
 @pytest.mark.parametrize(
     ("scoring", "model", "truth"),
     [
@@ -80,7 +99,14 @@ def test_the_log_loss_takes_the_scorers_logarithm():
         ("neg_log_loss", Classifier([[0.2, 0.8], [0.5, 0.5]]), [1, 2]),
         ("neg_log_loss", Classifier([[-1.0, 2.0], [0.5, 0.5]]), [0, 1]),
         ("neg_log_loss", Classifier([[0.2, 0.2], [np.nan, 0.5]]), [0, 1]),
-        ("accuracy", Classifier([[0.2, 0.8], [0.5, 0.5]]), [0, 1]),
+        ("accuracy", Classifier(["0", "1"]), [0, 1]),
+        ("accuracy", Classifier([0.5, 1.0]), [0.5, 1.0]),
+        ("accuracy", Classifier([0.5, 1.0]), [0.0, 1.0]),
+        ("accuracy", Classifier([[0], [1]]), [0, 1]),
+        ("r2", Regressor([1.0, 1.0]), [1.0, 1.0]),
+        ("r2", Regressor([1.0, np.inf]), [1.0, 2.0]),
+        ("r2", Regressor([[1.0], [2.0]]), [1.0, 2.0]),
+        (None, OwnScore([1.0, 2.0]), [1.0, 2.0]),
     ],
 )
 def test_odd_input_is_left_to_the_scorer(scoring, model, truth):

@@ -100,7 +100,7 @@ def test_lightgbm_walks_no_tree_twice_and_learns_nothing_from_the_scored_rows(mo
 
 
 def test_a_fit_out_of_time_is_saved_with_the_levels_that_it_missed(tmp_path):
-    pull, outcome = watch(LGBMRegressor(**LIGHT), X, target, "r2", Watch(seconds=0))
+    pull, outcome = watch(LGBMRegressor(**LIGHT), X, target, "r2", Watch(limit=0))
     arrays = ArrayFile(tmp_path / "kept")
     line = from_record(Record(0, pull, outcome, 0), arrays)
     saved = to_record(line, arrays)

@@ -3,6 +3,8 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -40,6 +42,29 @@ def test_no_module_imports_from_a_later_layer():
         if LEVEL[part] > LEVEL[path.relative_to(PACKAGE).parts[0].removesuffix(".py")]
     ]
     assert upward == []
+
+
+def test_no_two_classes_share_a_name():
+    nodes = (node for path in MODULES for node in ast.walk(ast.parse(path.read_bytes())))
+    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    def name_of(path):
+        return ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+
+    imports = {name_of(path).removesuffix(".__init__"): path for path in MODULES}
+    graph = {
+        name: {
+            inner if (inner := f"{node.module}.{alias.name}") in imports else node.module
+            for node in ast.walk(ast.parse(path.read_bytes()))
+            if isinstance(node, ast.ImportFrom)
+            for alias in node.names
+        }
+        for name, path in imports.items()
+    }
+    assert set(TopologicalSorter(graph).static_order()) >= set(imports)
 
 
 @pytest.mark.parametrize(

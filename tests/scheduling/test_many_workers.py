@@ -9,9 +9,9 @@ import pytest
 from banditune.policies import as_policy
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.ledger import Ledger
-from banditune.scheduling.session import Session
 from banditune.scheduling.planner import AHEAD, Planner
 from banditune.scheduling.pulls import Outcome, Score
+from banditune.scheduling.session import Session
 from banditune.scheduling.settings import Settings
 from banditune.space.dimensions import Choice, Range
 from banditune.space.region import Hints, Region

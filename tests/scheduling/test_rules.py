@@ -59,7 +59,7 @@ def every_family_is_tried(**settings):
     return simulate(job, [line()] * 3, policy=Loyal(), fits=30, **settings)[0].spent_fits.all()
 
 
-def a_rising_leader_gets_more_rounds_before_more_folds(order=range(5), **settings):
+def a_rising_leader_gets_more_rounds(order=range(5), **settings):
     hints = Hints([(0.1, 10.0), (0.2, 10.0), (0.3, 10.0)], trusted=True)
     region = Region([Range(0.0, 1.0), Range(1, 1000, log=True, integer=True)], lambda: hints, 1)
 
@@ -71,7 +71,7 @@ def a_rising_leader_gets_more_rounds_before_more_folds(order=range(5), **setting
         return type(scores[0])(tuple(outcome.scores[0] for outcome in scores), 0.1)
 
     ledger, *_ = simulate(job, [region], order, seconds=6, **settings)
-    return ledger.level.values[ledger.finished[1 if len(order) > 1 else slice(None)]].max() > 300
+    return ledger.level.values[ledger.finished].max() > 300
 
 
 def on_many_rows(folds=1, seconds=40, **settings):
@@ -84,7 +84,8 @@ def on_many_rows(folds=1, seconds=40, **settings):
         for x, rate, rounds in pull.points:
             loss = 0.1 * (x - 0.5) ** 2 + 0.1 * rate + 0.02 * np.log(rate * rounds / 15) ** 2
             scores.append(Score(1e-4 * np.sin(pull.fold + 99 * x) - loss, fit_time=rounds / 50))
-            if pull.watch and pull.watch.ends(sizes, [s.value for s in scores], rounds / 50):
+            values, times = zip(*((s.value, s.fit_time) for s in scores), strict=True)
+            if pull.watch and pull.watch.ends(sizes, values, times):
                 break
         return Outcome(tuple(scores), scores[-1].fit_time, len(sizes) - len(scores))
 
@@ -112,7 +113,6 @@ PROMISES = {
     "refine": a_booster_on_many_rows_ends_at_a_low_rate,
     "finish": a_leader_is_finished_however_bold_the_policy,
     "open": every_family_is_tried,
-    "climb": a_rising_leader_gets_more_rounds_before_more_folds,
     "race": a_good_arm_is_finished_early,
     "propose": proposals_learn_from_scores,
     "settle": a_grid_is_raced,
@@ -125,8 +125,10 @@ def test_a_rule_keeps_its_promise(rule):
     assert not PROMISES[rule](without=(rule,))
 
 
-def test_one_split_is_raced_over_rounds():
-    assert a_rising_leader_gets_more_rounds_before_more_folds(order=[0])
+@pytest.mark.parametrize("order", [[0], range(5)])
+def test_a_leader_that_still_gains_is_promoted_even_once_it_is_finished(order):
+    assert a_rising_leader_gets_more_rounds(order)
+    assert not a_rising_leader_gets_more_rounds(order, headroom=1)
 
 
 @pytest.mark.parametrize("size", [1, 4])
@@ -146,13 +148,26 @@ def test_ample_time_finishes_an_arm_early_in_place_of_drafts():
     assert "race" in reasons[:5]
 
 
-def test_a_watch_ends_only_a_hopeless_or_a_late_pull():
-    watch, sizes = Watch(bar=10, seconds=5), [10, 20, 40, 80]
-    assert not watch.ends(sizes, [0], 1)
-    assert not watch.ends(sizes, [0, 4], 1)
-    assert not watch.ends(sizes, [12, 11], 1)
-    assert watch.ends(sizes, [0, 1], 1)
-    assert watch.ends(sizes, [0, 4], 3)
+@pytest.mark.parametrize(
+    ("watch", "values", "ends"),
+    [
+        (Watch(), [3, 2, 1], False),
+        (Watch(), [1, 2, 3, 4], True),
+        (Watch(bar=10), [0], False),
+        (Watch(bar=10), [0, 4], False),
+        (Watch(bar=10), [12, 11], False),
+        (Watch(bar=10), [0, 1], True),
+        (Watch(bar=10, seconds=5), [0, 1], False),
+        (Watch(limit=3), [0, 4], True),
+        (Watch(limit=5), [0, 4], False),
+        (Watch(due=20), [2, 1], True),
+        (Watch(due=40), [2, 1], False),
+        (Watch(due=20), [1, 3, 2], True),
+        (Watch(due=20, seconds=99), [1, 3, 2], False),
+    ],
+)
+def test_a_watch_ends_a_fit_that_is_late_hopeless_or_past_its_peak(watch, values, ends):
+    assert watch.ends([10, 20, 40, 80], values, [1, 2, 4, 8][: len(values)]) is ends
 
 
 def flat_first_folds(rng):

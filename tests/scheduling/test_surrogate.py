@@ -1,34 +1,59 @@
 import numpy as np
-from scipy.stats import norm
+import pytest
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import DotProduct, Matern
 
 from banditune.scheduling.settings import Settings
-from banditune.scheduling.surrogate import Surrogate
+from banditune.scheduling.surrogate import Sites, Surrogate, at_full_depth, inverse_factor
 
 
-def test_expected_improvement_matches_scikit_learns_gaussian_process():
+def fitted(sites, y, *, tuned=True, trend=0, has_fidelity=False):
+    model = Surrogate(np.arange(sites.features.shape[1]), Settings(), trend, has_fidelity)
+    errors = np.zeros((len(sites.arms),) * 2)
+    if tuned:
+        model.tune(sites, y, errors)
+    model.fit(sites, y, errors)
+    return model
+
+
+def test_predictions_match_scikit_learns_gaussian_process():
     rng = np.random.default_rng(0)
     X, y, new = rng.random((20, 4)), rng.normal(size=20), rng.random((50, 4))
-    kernel = Matern(2 * Settings.length_per_root_dimension, nu=2.5)
-    kernel += Settings.trend * 3**2 * DotProduct(0, "fixed") ** 2
-    process = GaussianProcessRegressor(kernel, alpha=Settings.nugget, optimizer=None)
-    process.fit(X - 0.5, y)
-    mean, spread = process.predict(new - 0.5, return_std=True)
-    z = (mean - process.predict(X - 0.5).max()) / spread
-    actual = Surrogate(np.arange(4), Settings(), Settings.trend).expected_improvement(
-        X, y, np.zeros((20, 20)), new
-    )
-    np.testing.assert_allclose(actual, spread * (z * norm.cdf(z) + norm.pdf(z)), atol=1e-9)
+    kernel = Matern(2 * Settings.length, nu=2.5) + 0.3 * 3**2 * DotProduct(0, "fixed") ** 2
+    process = GaussianProcessRegressor(kernel, alpha=Settings.noise**2, optimizer=None)
+    expected = process.fit(X - 0.5, y).predict(new - 0.5, return_std=True)
+    model = fitted(at_full_depth(X), y, tuned=False, trend=0.3)
+    np.testing.assert_allclose(model.predict(at_full_depth(new)), expected, atol=1e-7)
 
 
 def test_tuning_learns_to_ignore_a_parameter_that_does_nothing():
-    rng = np.random.default_rng(0)
-    X = rng.random((40, 2))
-    y, noise = np.sin(7 * X[:, 0]), 0.01 * np.eye(40)
-    model = Surrogate(np.arange(2), Settings())
-    # Where the first parameter is at its worst, but the second is far from anything seen.
-    new = np.array([[0.67, 2.0]])
-    before = model.expected_improvement(X, y, noise, new)
-    model.tune(X, y, noise)
-    assert model.expected_improvement(X, y, noise, new) < before / 5
+    X = np.random.default_rng(0).random((40, 2))
+    sites, y = at_full_depth(X), np.sin(7 * X[:, 0])
+    # Here the first parameter is at its worst, but the second is far from anything seen.
+    new = at_full_depth(np.array([[0.67, 2.0]]))
+    before, after = (fitted(sites, y, tuned=tuned).predict(new)[0] + 1 for tuned in (False, True))
+    assert abs(after) < abs(before) / 2
+
+
+def test_a_pending_site_narrows_the_spread_and_leaves_the_mean():
+    X, y = np.array([[0.1], [0.4], [0.9]]), np.array([1.0, -1.0])
+    known, pending = (fitted(at_full_depth(rows), y, tuned=False) for rows in (X[:2], X))
+    (mean, spread), (same, narrow) = (m.predict(at_full_depth(X[2:])) for m in (known, pending))
+    assert same == pytest.approx(mean)
+    assert narrow < spread / 3
+
+
+def test_a_few_long_runs_show_that_an_early_lead_reverses():
+    x = np.linspace(0, 1, 12)
+    arms = np.r_[0:12, 0, 4, 7, 11]
+    depth = np.r_[np.zeros(12), np.ones(4)]
+    y = (2 * depth - 1) * (2 * x[arms] - 1)
+    model = fitted(Sites(x[arms, None], arms, depth), y, has_fidelity=True)
+    mean, _ = model.predict(at_full_depth(x[:, None], np.arange(12)))
+    assert mean == pytest.approx(2 * x - 1, abs=0.2)
+
+
+def test_a_covariance_that_cannot_be_factorised_is_mended_and_not_ignored():
+    covariance = np.ones((5, 5)) - 1e-7 * np.eye(5)
+    factor = np.linalg.inv(inverse_factor(covariance))
+    np.testing.assert_allclose(factor @ factor.T, covariance, atol=1e-6)

@@ -1,0 +1,73 @@
+"""One session serves folds and training loops, on workers or by ask and tell."""
+
+from time import monotonic
+
+import numpy as np
+import pytest
+from scipy.stats import uniform
+
+from banditune import tune
+from banditune.objectives.functions import Function, Generator
+from banditune.policies import as_policy
+from banditune.scheduling.settings import Settings
+from banditune.search.options import Options
+from banditune.search.session import open_session
+from banditune.space.families import read_bare_space
+from tests.tuning.functions import SQUARE, curve, height
+
+
+def training(params):
+    return (curve(params, epoch) for epoch in range(1, 9))
+
+
+def by_hand(objective, journal=None, settings=None, fits=80, seed=0):
+    """Return the ledger of a search driven by ask and tell, and the pulls that it gave."""
+    unused = dict.fromkeys(("n_iter", "time_budget", "n_jobs", "fit_timeout", "callback"))
+    options = Options(
+        policy=as_policy("thompson"),
+        max_fits=fits,
+        random_state=seed,
+        error_score=np.nan,
+        return_train_score=False,
+        early_stopping_rounds=None,
+        journal=journal,
+        verbose=0,
+        **unused,
+    )
+    asked = []
+    with open_session(
+        objective, options, settings or Settings(), monotonic(), max_paused=8
+    ) as session:
+        while pulls := list(iter(session.ask, None)):
+            for pull in reversed(pulls):
+                session.tell(pull, objective(pull))
+            asked += pulls
+    return session.ledger, asked
+
+
+OBJECTIVES = {
+    "repeats": Function(lambda p, n: height(p) + n, read_bare_space("f", SQUARE), 1, False, 3),
+    "steps": Generator(training, read_bare_space("f", SQUARE), 1, False, None, 8),
+}
+
+
+@pytest.mark.parametrize(("kind", "best"), [("repeats", 1), ("steps", -0.8 / 64)])
+def test_ask_and_tell_find_the_best_in_any_order_and_are_saved(kind, best, tmp_path):
+    ledger, asked = by_hand(OBJECTIVES[kind], tmp_path)
+    assert ledger.belief.mean[ledger.finished].max() == pytest.approx(best, abs=0.01)
+    assert 70 < len(asked) == ledger.n_fits <= 80
+    again, _ = by_hand(OBJECTIVES[kind], tmp_path)
+    assert {row["fit_time"] for row in ledger.history} <= {row["fit_time"] for row in again.history}
+
+
+def test_runs_are_finished_along_the_way_so_that_a_misleading_start_is_seen_through(monkeypatch):
+    def slow_starter(params):
+        return ((2 * epoch / 23 - 1) * params["a"] for epoch in range(24))
+
+    def best(**settings):
+        monkeypatch.setattr("banditune.search.tuning.Settings", lambda: Settings(**settings))
+        options = {"n_steps": 24, "max_steps": 300}
+        runs = [tune(slow_starter, {"a": uniform()}, random_state=s, **options) for s in range(4)]
+        return min(result.best_score for result in runs)
+
+    assert best() > 0.9 > best(finishing=0)
