@@ -12,7 +12,7 @@ class EnsembleSettings:
     most_share: float = 0.5
     # A fit gets more than its usual time only if it may beat the best member's loss by this share.
     steep: float = 0.01
-    # An opening arm is finished, whatever it adds, if its loss is within this share of the ensemble's.
+    # An opening arm is finished, whatever it adds, if its loss is this near the ensemble's.
     near: float = 0.06
     # This is added to a family's weight in the ensemble, and more to that of an essential one.
     benefit: float = 0.02

@@ -55,6 +55,8 @@ class Affinity:
         self._homes, self.size = [_Home(None, workers.size)], workers.size
         if hasattr(workers, "submit_to"):
             self._homes = [_Home(place, 1) for place in range(workers.size)]
+            # With a run in reserve, a worker is not idle while two others wait for the same one.
+            self.size = 2 * workers.size - 1
 
     def now(self) -> float:
         return float(self._workers.now())

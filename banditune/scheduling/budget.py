@@ -183,7 +183,9 @@ class Budget:
         needed = slack * owed * ledger.cost.values[arm]
         if not ledger.finished:
             # Leave room for this arm to fail, or for another to be cut short.
-            spare_fits = ledger.length if self.fits > 2 * ledger.length + owed else 0
+            # A whole training is too dear for that, until some run has been seen to fail.
+            is_at_risk = not ledger.is_sequential or ledger.failed.values.any()
+            spare_fits = ledger.length if is_at_risk and self.fits > 2 * ledger.length + owed else 0
             needed += restart
         return owed > 0 and (self.fits_left <= owed + spare_fits or self.seconds_left <= 2 * needed)
 

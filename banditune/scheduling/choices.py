@@ -1,8 +1,8 @@
 """The three choices that the user's policy makes, and the belief that it is shown for each.
 
 Which arm
-    The options are the contenders. The belief is about their mean scores over all folds; for training
-    loops, about their expected gains, as below.
+    The options are the contenders. The belief is about their mean scores over all folds; for
+    training loops, about their expected gains, as below.
 Old or new
     The options are that arm's next fold, and a new arm.
 Which family

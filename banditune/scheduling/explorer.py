@@ -148,7 +148,7 @@ class Explorer:
         return None if point is None else self._pull_of(Start(branch, point))
 
     def opener(self, rng: np.random.Generator) -> Pull | None:
-        """Return the first pull of the goal's next opening arm, or of a branch that has had none."""
+        """Return a pull of the goal's next opening arm, or of a branch that has had none."""
         while self._opening:
             start = self._opening.popleft()
             fidelities = self._proposer(start.branch).fidelities

@@ -94,7 +94,7 @@ class Fidelities:
     axis : int or None
         The parameter that is set here, and so is not searched.
     watches : bool
-        Whether a hopeless pull is ended early, as a booster's on many rows and against the clock is.
+        Whether a hopeless pull is ended early, as a timed booster's on many rows is.
     """
 
     def __init__(self, budget: Budget, branch: int, *, shared: bool, sampled: bool) -> None:

@@ -74,10 +74,9 @@ class Forecast:
     def gains(self, features: Floats) -> Floats:
         """Return how far new arms are expected to rise above the `bar`."""
         mean, spread = self._surrogate.predict(at_full_depth(features))
-        # The model is least sure at the ends of a range, and would spend too many arms there.
-        mean -= (
-            self._settings.edge_penalty if self._ledger.is_sequential else self._settings.x_edge
-        ) * ((2 * features - 1) ** 4).sum(axis=1)
+        if self._ledger.is_sequential:
+            # Early scores leave the ends of each range so unsure that they would get most arms.
+            mean -= self._settings.edge_penalty * ((2 * features - 1) ** 4).sum(axis=1)
         return expected_excess(mean - self.bar, spread)
 
     def _fit(self, seen: Sites, scores: Floats, errors: Floats, progress: int) -> Floats:
@@ -90,13 +89,9 @@ class Forecast:
         # A failed arm counts as somewhat worse than the worst.
         y = np.full(len(scores), -np.arcsinh(gaps.max()) - 1)
         y[is_sound] = -np.arcsinh(gaps)
-        if self._ledger.is_sequential and settings.x_clip:
-            y = np.maximum(y, np.quantile(y[is_sound], 0.1) - 0.4)
         # A few near-equal scores must not be blown up into a pattern. The arms tried show only part
         # of how much the region's scores vary.
         width = max(y.std(), 1 / 3) * self._caution / settings.caution
-        if self._ledger.is_sequential and settings.x_width:
-            width = y.std() or 1
         y, slopes = (y - y.mean()) / width, np.zeros(len(errors))
         slopes[: len(y)][is_sound] = noise / unit / np.hypot(1, gaps) / width
         errors = errors * np.outer(slopes, slopes)

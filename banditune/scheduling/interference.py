@@ -1,4 +1,4 @@
-"""Tells from their scores and errors whether the training loops in one process disturb each other."""
+"""Tells from their scores and errors whether training loops in one process disturb each other."""
 
 import numpy as np
 

@@ -31,9 +31,9 @@ class Runs:
         self._interference, self._max_paused = self._ledger.interference, max_paused
         # A repeatable search runs the same arms side by side on any number of workers.
         window = max(budget.settings.least_window, max_paused // 2)
-        self._window, self._apart = (
-            (window, 1) if budget.repeatable else (budget.workers, processes)
-        )
+        self._window, self._apart = window, 1
+        if not budget.repeatable:
+            self._window, self._apart = max(budget.workers, 2 * processes - 1), processes
         self._reasons: dict[int, str] = {}
         self._check, self.is_checking, self._is_cleared = self._checking_steps(), False, False
 

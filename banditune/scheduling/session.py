@@ -128,7 +128,8 @@ class Session:
     def tell(self, pull: Pull, outcome: Outcome) -> None:
         """Save and enter the outcome of a pull that `ask` gave."""
         order = next(order for order in self._open if order.pull == pull)
-        self._receive(order, outcome)
+        # Outcomes may be told in any order, so their decisions cannot be retraced.
+        self._receive(order, outcome, plan="")
         self._enter(order)
 
     def run(self) -> None:
@@ -260,14 +261,14 @@ class Session:
                 if job in muted:
                     continue
                 result = self._outcome_of(result, order.pull, cut=result.timed_out and may_be_cut)
-            self._receive(order, result)
+            self._receive(order, result, self._plan)
         self._dispatch(limited=on_plan)
         for refresh in self.on_wait:
             refresh()
 
-    def _receive(self, order: _Order, outcome: Outcome) -> None:
+    def _receive(self, order: _Order, outcome: Outcome, plan: str) -> None:
         now = self.budget.clock()
-        record = Record(order.ticket, order.pull, outcome, now, order.seen, self._plan)
+        record = Record(order.ticket, order.pull, outcome, now, order.seen, plan)
         self._arrived[order.pull] = record, True
         if outcome.scores and outcome.scores[0].status is not Status.LOST:
             for save in self.on_record:

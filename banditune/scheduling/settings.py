@@ -92,12 +92,12 @@ class Settings:
     squeeze: float = 0.8
     # The medians and the width of log-normal priors. A few dozen noisy scores say little, so these
     # do much of the work. A length is multiplied by the root of the number of parameters.
-    length: float = 0.27
+    length: float = 0.33
     noise: float = 0.1
     prior_width: float = 0.7
     # The weight of a quadratic trend, which finds ridges such as that of rate against rounds.
     trend: float = 0.3
-    # A candidate's forecast is lowered by this much for each parameter at an end of its range.
+    # A new run's forecast is lowered by this much for each parameter at an end of its range.
     edge_penalty: float = 0.1
     # The share of an arm's luck with a fold that its close neighbours have too.
     shared_luck: float = 0.6
@@ -127,8 +127,3 @@ class Settings:
     slowdown: float = 8
     # At a low rate, the score peaks at about this many times the product of rate and rounds.
     later_peak: float = 1.3
-
-    x_len: float = 0.45
-    x_edge: float = 0.0
-    x_clip: int = 1
-    x_width: int = 1

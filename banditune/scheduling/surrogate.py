@@ -22,7 +22,7 @@ TUNING = {"maxfun": 10, "ftol": 1e-3}
 
 
 class Sites(NamedTuple):
-    """Where scores are taken: features, and with a fidelity each one's arm and depth from 0 to 1."""
+    """Where scores are taken: features, and with a fidelity the arm and a depth from 0 to 1."""
 
     features: Floats
     arms: Ints
@@ -53,8 +53,6 @@ class Surrogate:
         # Depth counts as one more feature, which is constant where there is no fidelity.
         self._owners = np.append(owners, n)
         lengths = [settings.length * math.sqrt(max(n, 1))] * n
-        if has_fidelity:
-            lengths = [settings.x_len * math.sqrt(max(n, 1))] * n
         # The logarithms of the lengths, and of the sizes of the shared part, the own and the noise.
         self._logs = self._prior = np.log([*lengths, 2, 1, 2 * settings.noise, settings.noise])
 

@@ -223,7 +223,7 @@ def _carry_over(session: Session, carried: list[Record], past: Past) -> None:
 
 
 def _merge(session: Session, journal: Resumed, carried: list[Record]) -> None:
-    """Give the session what only the journal has, and the journal what only a warm start brought."""
+    """Give the session what only the journal has, and the journal what only a warm start has."""
     saved, known = ({r.pull.fit for r in records} for records in (journal.records, carried))
     for record in carried:
         if record.pull.fit not in saved:

@@ -87,7 +87,7 @@ def clock(monkeypatch):
     """Make time pass only where a model says so."""
     Clock.now = 0.0
     for module, name in [(training, "perf_counter")] + [
-        (module, "monotonic") for module in (estimators, search, session)
+        (module, "monotonic") for module in (estimators, session)
     ]:
         assert getattr(module, name) is getattr(time, name)
         monkeypatch.setattr(module, name, lambda: Clock.now)

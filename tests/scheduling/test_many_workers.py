@@ -8,6 +8,7 @@ import pytest
 
 from banditune.policies import as_policy
 from banditune.scheduling.budget import Budget
+from banditune.scheduling.goals import BestArm
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.planner import AHEAD, Planner
 from banditune.scheduling.pulls import Outcome, Score
@@ -35,7 +36,7 @@ def loop_for(kind, size, job=noisy, **options):
     region, caps = SEARCHES[kind]
     workers = SimulatedWorkers(job, size)
     budget = Budget(Ledger([region], range(5)), workers.now, size, Settings(), **caps)
-    return Session(Planner(budget, as_policy("thompson"), 0), workers, **options), workers
+    return Session(Planner(budget, BestArm(budget), as_policy("thompson"), 0), workers, **options), workers
 
 
 def decisions(loop):
@@ -133,7 +134,7 @@ def test_one_worker_sees_every_result_before_the_next_decision():
     job, records = as_job(lambda pull: (hill(pull), 0.1)), []
     workers = SimulatedWorkers(job)
     budget = Budget(Ledger([PLANE], range(5)), workers.now, 1, Settings(), 20, repeatable=False)
-    loop = Session(Planner(budget, as_policy("thompson"), 0), workers)
+    loop = Session(Planner(budget, BestArm(budget), as_policy("thompson"), 0), workers)
     loop.on_record.append(records.append)
     loop.run()
     assert [record.seen for record in records] == list(range(loop.budget.ledger.n_fits))

@@ -20,7 +20,7 @@ def training(params):
     return (curve(params, epoch) for epoch in range(1, 9))
 
 
-def by_hand(objective, journal=None, settings=None, fits=80, seed=0):
+def by_hand(objective, journal=None, fits=80, seed=0):
     """Return the ledger of a search driven by ask and tell, and the pulls that it gave."""
     unused = dict.fromkeys(("n_iter", "time_budget", "n_jobs", "fit_timeout", "callback"))
     options = Options(
@@ -36,7 +36,7 @@ def by_hand(objective, journal=None, settings=None, fits=80, seed=0):
     )
     asked = []
     with open_session(
-        objective, options, settings or Settings(), monotonic(), max_paused=8
+        objective, options, Settings(), monotonic(), max_paused=8
     ) as session:
         while pulls := list(iter(session.ask, None)):
             for pull in reversed(pulls):

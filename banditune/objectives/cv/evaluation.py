@@ -243,8 +243,8 @@ class CrossValidation:
     ) -> tuple[Any, Data, Params]:
         """Return what is left to fit of a model once the cache has served, its data and its params.
 
-        `train` gives the rows and the columns, and `others` further rows by their purpose. If `test`
-        is given, a pipeline's last step is scored alone, and gets those rows as ``"test"``.
+        `train` gives the rows and the columns, and `others` further rows by their purpose. Given
+        `test`, a pipeline's last step is scored alone, and gets those rows as ``"test"``.
         """
         folds, (rows, columns) = self.problem.folds, train
 
