@@ -105,11 +105,12 @@ def opening(shape: Shape, names: Collection[str]) -> list[tuple[str, Params]]:
     def cat(depth: int, strength: float) -> Params:
         return {"depth": depth, "l2_leaf_reg": 3, "rsm": 0.8 * columns, "random_strength": strength}
 
+    shrinkage = 0.003 if shape.classes > 2 else 0
     depth = 6 if shape.rows < 20_000 else 8
     arms = [
         ("lightgbm", trees(1, 0.8, 1, categories="native")),
         ("mlp", net(min(bins, 32), 3, 96, dropout / 2)),
-        ("linear", {"alpha": 2, "shrinkage": 0.003 * (shape.classes > 2), "bins": min(bins, 4)}),
+        ("linear", {"alpha": 2, "shrinkage": shrinkage, "bins": min(bins, 4)}),
         ("lightgbm", trees(2, 0.3, 1.4, categories="both", extra_trees=True)),
         ("catboost", cat(depth, 1)),
         ("mlp", net(min(bins, 4), 2, 128, dropout)),

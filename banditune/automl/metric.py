@@ -125,7 +125,7 @@ class Metric:
         if OF_QUANTITIES.search(self.scoring):
             try:
                 return classes.astype(float)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise ValueError(
                     f"scoring={self.scoring!r} needs classes that are numbers, and y has "
                     f"{classes.tolist()[:5]}. Map each class to a number, or score by 'accuracy'."

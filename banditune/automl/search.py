@@ -54,21 +54,16 @@ class EnsembleSearch(BanditSearchCV):
             self._search(session, objective, pool, rows, n_rows, single=single)
             winner = ledger.by_row[self.best_index_]
             weights = {winner: 1.0} if single or not pool.weights else pool.weights
-            expected, self._best_blend = (
-                pool.expected_score(goal.openers()),
-                pool.blend({winner: 1.0}),
-            )
+            expected = pool.expected_score(goal.openers())
+            self._best_blend = pool.blend({winner: 1.0})
             arms = [*sorted(weights, key=lambda arm: -weights[arm]), *{winner} - set(weights)]
             members = _fit_members(session, goal, objective, arms)
         weights = {arm: weights[arm] for arm in members if arm in weights}
         blend = self._best_blend if list(weights) == [winner] else pool.blend(weights)
         by_row = {ledger.rows[arm]: weight for arm, weight in blend.weights.items()}
         self.predictions_.saved = {self.best_index_, *by_row}
-        return (
-            replace(blend, weights=by_row),
-            {ledger.rows[a]: m for a, m in members.items()},
-            expected,
-        )
+        members = {ledger.rows[arm]: member for arm, member in members.items()}
+        return replace(blend, weights=by_row), members, expected
 
     def _search(
         self,

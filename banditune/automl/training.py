@@ -92,7 +92,7 @@ class Training(CrossValidation):
     metric: Any = None
     target: Any = None
     ships: bool = False
-    keeps_predictions = True
+    keeps_predictions: bool = True
     _loaded: dict[int, bool] = field(default_factory=dict)
 
     @property
@@ -148,7 +148,7 @@ class Training(CrossValidation):
     def _can_watch(self, branch: Branch) -> bool:
         return Unwrapped(branch.typical, self.problem.adapters).adapter.can_watch
 
-    def afresh(self) -> "Training":
+    def afresh(self) -> Training:
         return replace(self, ships=False)
 
     def __call__(self, pull: Pull) -> Outcome:
@@ -161,7 +161,9 @@ class Training(CrossValidation):
         start = perf_counter()
         try:
             if isinstance(pull, Refit):
-                return Outcome((Score(0.0, kept=self._refit(model, pull)),), perf_counter() - start)
+                return Outcome(
+                    (Score(math.nan, kept=self._refit(model, pull)),), perf_counter() - start
+                )
             return self._validate(model, pull, start)
         except ScoringError:
             raise

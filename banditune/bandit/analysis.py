@@ -1,7 +1,7 @@
 """What a bandit can say about its arms."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,7 +19,7 @@ from banditune.support.arrays import Floats, Ints, Mask
 from banditune.support.messages import suggest
 
 # Numbers in order, or by label: a dict, a Series or a frame's row.
-Context: TypeAlias = ArrayLike | Mapping[Any, float]
+type Context = ArrayLike | Mapping[Any, float]
 
 
 class BanditAnalysis:
@@ -189,7 +189,7 @@ class BanditAnalysis:
     def _position(self, arm: Hashable) -> int:
         try:
             return self._positions[arm]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             names = [name for name in self.arms if isinstance(name, str)]
             hint = suggest(arm, names) if names else f"The arms are {list(self.arms)!r}."
             raise ValueError(f"Unknown arm {arm!r}. {hint}") from None

@@ -83,7 +83,7 @@ def positions(arms: Any, position: Callable[[Any], int]) -> Ints:
     try:
         codes, names = _factorized(arms)
         return np.array([position(name) for name in names], dtype=np.intp)[codes]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return np.array(_by_row(position, arms), dtype=np.intp)
 
 

@@ -253,10 +253,6 @@ def _generator(saved: dict[str, Any]) -> np.random.Generator:
     name = saved.pop("bit_generator")
     if name not in GENERATORS:
         raise ValueError(f"{name!r} is no random generator of NumPy.")
-    state, generator = numbers(saved), getattr(np.random, name)(0)
-    generator.state = state | {"bit_generator": name}
-    # NumPy does not check a position in a generator's buffer.
-    for part, position, buffer in (state["state"], "pos", "key"), (state, "buffer_pos", "buffer"):
-        if not 0 <= part.get(position, 0) <= len(part.get(buffer, ())):
-            raise ValueError("The random generator's position is impossible.")
+    generator = getattr(np.random, name)(0)
+    generator.state = numbers(saved) | {"bit_generator": name}
     return np.random.Generator(generator)

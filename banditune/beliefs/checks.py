@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +12,8 @@ from banditune.beliefs.labels import in_order
 from banditune.support.arrays import Floats
 
 # One number for all the arms, one for each in order, or a dict or Series by arm.
-PerArm: TypeAlias = ArrayLike | Mapping[Any, float]
-Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+type PerArm = ArrayLike | Mapping[Any, float]
+type Seed = int | np.random.Generator | np.random.RandomState | None
 
 
 def check_number(
@@ -55,7 +55,7 @@ def finite_array(name: str, value: Any) -> Floats:
     """Return a copy of `value` as an array of finite numbers."""
     try:
         array = np.array(value, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f"{name} must hold numbers only, got {value!r}.") from None
     if not np.isfinite(array).all():
         raise ValueError(f"{name} must hold no NaN or infinity, got {value!r}.")

@@ -1,6 +1,6 @@
 """What a policy may read of the arms."""
 
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from banditune.support.arrays import Floats
 
 # A position on the last axis: an integer for one bandit, an array of them for many runs at once.
-Index: TypeAlias = Any
+type Index = Any
 
 
 class Belief(Protocol):

@@ -130,7 +130,7 @@ class Comparison:
         intervals = np.transpose(paired_intervals(scores, self.test_ratio or 0))
         return dict(zip(scored, intervals, strict=True))
 
-    def plot(self, ax: "Axes | None" = None, *, unit: str | None = None) -> "Axes":
+    def plot(self, ax: Axes | None = None, *, unit: str | None = None) -> Axes:
         """Draw each strategy's best score so far, as a mean over the repeats.
 
         Parameters
@@ -178,7 +178,7 @@ class Comparison:
 
     def _cells(self, write: Callable[..., str], *keys: str) -> list[str]:
         """Write a cell for each strategy from some columns of `summary`."""
-        return list(map(write, *(self.summary[key] for key in keys)))
+        return list(map(write, *(self.summary[key] for key in keys), strict=True))
 
     def _table(self) -> dict[str, list[str]]:
         differences = self._cells(

@@ -33,7 +33,7 @@ class Progress:
     @classmethod
     def of(
         cls, runs: Sequence[Iterable[tuple[float, float]]], start: float = -math.inf
-    ) -> "Progress":
+    ) -> Progress:
         """Build it from each run's (spent, score) pairs. A run with no score yet has `start`."""
         gains = []
         for run in runs:
@@ -59,7 +59,7 @@ class Progress:
         there = np.isfinite(mean) & (mean >= target - ROUNDING * abs(target))
         return float(self.spent[there.argmax()]) if there.any() else math.inf
 
-    def pick(self, runs: Ints) -> "Progress":
+    def pick(self, runs: Ints) -> Progress:
         """Return the progress of some of the runs."""
         return Progress(self.spent, self.best[runs])
 

@@ -30,7 +30,7 @@ class Trial:
     branch: int
     point: Point
     rows: int | None = None
-    prunes: Callable[["Trial"], bool] | None = None
+    prunes: Callable[[Trial], bool] | None = None
     scores: list[float] = field(default_factory=list)
     submitted: int = 0
     ended: bool = False

@@ -28,7 +28,7 @@ class Logistic(Adapter):
     cost_powers = {"C": 0.1, "alpha": -0.1}
 
     def space(self, model: Any) -> Params:
-        # scikit-learn 1.10 replaces C by alpha = 1 / C, and refuses to be given both.
+        # C is the deprecated spelling of 1 / alpha, and scikit-learn refuses to be given both.
         unused = "C" if getattr(model, "C", "deprecated") == "deprecated" else "alpha"
         return {name: values for name, values in super().space(model).items() if name != unused}
 
@@ -110,7 +110,7 @@ class LinearModel(StagedModel):
 
         if not self.classes:
             return Ridge(self.alpha).fit(X, y, weights)
-        # Dividing the weights sets the penalty, whose own name differs between versions.
+        # Dividing the weights sets the penalty.
         weights = (np.ones(len(y)) if weights is None else weights) / self.alpha
         model = LogisticRegression(max_iter=200)
         if not self.shrinkage or len(y) < 2 * len(self.seen_):

@@ -116,4 +116,4 @@ def _gap(value: float, saved: float) -> float:
 def _grain(values: list[float]) -> float:
     """Return the least difference between saved values, or inf if they are all equal."""
     ordered = sorted(values)
-    return min(filter(None, map(_gap, ordered[1:], ordered)), default=math.inf)
+    return min(filter(None, map(_gap, ordered[1:], ordered, strict=False)), default=math.inf)

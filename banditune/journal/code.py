@@ -164,7 +164,7 @@ def _written(function: FunctionType) -> set[str]:
             _start(step)
             for step in steps
             if step.opname in ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "STORE_SUBSCR")
-            or (step.opname in ("LOAD_METHOD", "LOAD_ATTR") and step.argval in MUTATORS)
+            or (step.opname == "LOAD_ATTR" and step.argval in MUTATORS)
         } - {None}
         names |= {s.argval for s in steps if isinstance(s.argval, str) and _start(s) in targets}
     return names

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count, islice
 from pathlib import Path
@@ -64,7 +64,7 @@ class Journal:
             try:
                 record = to_record(content, self._arrays)
                 record = as_step(record) if are_steps else record
-            except (AttributeError, KeyError, TypeError, ValueError):
+            except AttributeError, KeyError, TypeError, ValueError:
                 self._damaged.append(number)
                 continue
             pairs = zip(record.outcome.scores, content["scores"], strict=True)
@@ -131,9 +131,9 @@ class Journal:
 
 @contextmanager
 def claim(
-    folder: Path, keys: list[str], *, are_steps: bool
+    folder: Path, key: str, migrate: Callable[[Path], None], *, are_steps: bool
 ) -> Iterator[tuple[list[Journal], Journal]]:
-    """Lock the first of `keys` that has a journal, or else the first.
+    """Lock a key. If it has no journal, `migrate` may give it one from an earlier release.
 
     Yield its journals, newest first, and the one that would come next. A key has several if code
     was edited in a way that the key does not show.
@@ -144,8 +144,9 @@ def claim(
             folder.mkdir(parents=True, exist_ok=True)
             for path in made:
                 _sync_folder(path.parent)
-            key = next((key for key in keys if any(folder.glob(f"{key}*.jsonl"))), keys[0])
             stack.enter_context(FileLock(folder / f"{key}.lock", blocking=False))
+            if not any(folder.glob(f"{key}*.jsonl")):
+                migrate(folder)
             paths = sorted(folder.glob(f"{key}*.jsonl"), key=lambda path: (len(path.name), path))
             journals = [Journal(path, are_steps=are_steps) for path in reversed(paths)]
             names = (folder / (f"{key}-{n}.jsonl" if n > 1 else f"{key}.jsonl") for n in count(1))

@@ -101,7 +101,7 @@ def _describe_by_pickling(obj: Any) -> tuple[Any, ...]:
     reducer = copyreg.dispatch_table.get(kind)
     try:
         recipe: Any = reducer(obj) if reducer else obj.__reduce_ex__(4)
-    except (TypeError, RuntimeError, NotImplementedError, pickle.PicklingError):
+    except TypeError, RuntimeError, NotImplementedError, pickle.PicklingError:
         # A lock, an open file or a connection has no content to compare.
         return "handle", kind.__name__, _state(obj, getattr(obj, "__dict__", None))
     if isinstance(recipe, str):

@@ -4,14 +4,16 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from banditune.journal.checking import Check
 from banditune.journal.file import Journal, claim
-from banditune.journal.hashing import Hasher, fingerprint
-from banditune.journal.keys import find_keys
+from banditune.journal.hashing import Hasher, fingerprint, key_of
+from banditune.journal.keys import outline_of
+from banditune.journal.migration import migrate
 from banditune.journal.rerunning import Rerun, rerunner, scored_pulls
 from banditune.journal.restarts import used, warn_of_other_key, warn_of_restart
 from banditune.journal.sampling import SavedFit, saved_arms
@@ -80,12 +82,13 @@ def resume(
         Fits that are known to hold, and so need not be run again to check a journal.
     """
     folder, hasher = Path(folder).expanduser().resolve(), Hasher(*objective.identity())
-    keys, outline = find_keys(objective, hasher)
+    key, outline = key_of(hasher.digests), outline_of(objective, hasher)
     holds_own_code = hasattr(objective, "function") or bool(own_code(hasher))
     now = stamp(hasher) if objective.recheck or may_change(hasher) else {}
     release, n_steps = fingerprint(_own_source()), objective.n_steps
     limit = fit_timeout * (n_steps or 1) if fit_timeout else time_budget
-    with claim(folder, keys, are_steps=n_steps is not None) as (journals, new):
+    take_over = partial(migrate, objective, hasher)
+    with claim(folder, key, take_over, are_steps=n_steps is not None) as (journals, new):
         journal = new
         # Only a journal that holds nothing but installed code, of this release, needs no check.
         if not now and [each.release for each in journals] == [release]:

@@ -50,7 +50,7 @@ class Function:
     def identity(self) -> tuple[Any, ...]:
         return "function", self.function, self.branches, self.sign, self.n_repeats
 
-    def afresh(self) -> "Function":
+    def afresh(self) -> Function:
         return replace(self, strict=False)
 
     def __call__(self, pull: Pull) -> Outcome:
@@ -86,7 +86,7 @@ class Function:
         if isinstance(result, np.ndarray) and result.size == 1:
             result = result.item()
         if not hasattr(result, "__float__") or isinstance(result, str | np.ndarray):
-            remedy = " For a generator, pass n_steps." * isinstance(result, Iterator)
+            remedy = " For a generator, pass n_steps." if isinstance(result, Iterator) else ""
             raise ObjectiveError(f"The objective must give one number, got {result!r}.{remedy}")
         if not math.isfinite(value := float(result)):
             return Score(math.nan, error=f"The score is {value}.")
@@ -124,7 +124,7 @@ class Generator(Function):
         return *super().identity(), self.n_steps
 
     def train(self, pull: Pull, attempt: int) -> Outcome:
-        """LiveRun an arm alone up to the step of `pull`, and return the last score that it gave.
+        """Run an arm alone up to the step of `pull`, and return the last score that it gave.
 
         The first attempt has the seed that the search would give it, and each later one another.
         """
@@ -182,7 +182,7 @@ class Generator(Function):
             return score
 
     def _conclude(self, run: LiveRun) -> None:
-        """LiveRun the code after the loop, unless the loop is known to be longer than `n_steps`."""
+        """Run the code after the loop, unless the loop is known to be longer than `n_steps`."""
         if self.concludes and not run.has_more:
             with suppress(StopIteration):
                 run.step()

@@ -39,5 +39,5 @@ class Objective(Protocol):
     def identity(self) -> tuple[Any, ...]:
         """List all that a score depends on. A change here orphans every journal."""
 
-    def afresh(self) -> "Objective":
+    def afresh(self) -> Objective:
         """Return an objective whose pulls share no work and raise nothing, to check saved ones."""

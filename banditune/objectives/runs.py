@@ -85,7 +85,7 @@ class LiveRun:
         return found
 
     def close(self) -> None:
-        """LiveRun the loop's ``finally`` blocks, and end the programs that they leave running."""
+        """Run the loop's ``finally`` blocks, and end the programs that they leave running."""
         programs = self.programs()
         # A run that fails to tidy up has still given its scores.
         with suppress(Exception):

@@ -44,7 +44,7 @@ def lowest_shown(scores: Floats, essential: Floats) -> float:
 
 
 def mark_arms(
-    ax: "Axes", standings: Standings, arms: Ints, x: Floats, y: Floats, floor: float, colour: str
+    ax: Axes, standings: Standings, arms: Ints, x: Floats, y: Floats, floor: float, colour: str
 ) -> dict[str, Any]:
     """Mark arms whose scores are `y`, and return a key for each kind of mark that was used."""
     off, finished = y < floor, standings.finished[arms]

@@ -22,12 +22,12 @@ VERDICT_COLOURS = {"winner": "C0", "equivalent": "C2", "undecided": GREY, "worse
 
 def plot_beliefs(
     search_or_bandit: Reports | Bandit,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     *,
     top: int = MAX_ROWS,
     tolerance: float | None = None,
     context: Context | None = None,
-) -> "Axes":
+) -> Axes:
     """Draw the leading arms, best first, each with its 95% interval.
 
     For a search this is its `leaderboard`: each arm lies at the winner's score plus their paired
@@ -60,9 +60,7 @@ def plot_beliefs(
     return _plot_search(Standings(search_or_bandit), ax, top, tolerance)
 
 
-def _plot_search(
-    standings: Standings, ax: "Axes | None", top: int, tolerance: float | None
-) -> "Axes":
+def _plot_search(standings: Standings, ax: Axes | None, top: int, tolerance: float | None) -> Axes:
     board = Leaderboard(standings, tolerance, top, per_family=False)
     best, verdicts = standings.mean[board["arm"][0]], ["winner", *board["verdict"][1:]]
     gaps = standings.sign * np.array([board[key] for key in ("difference", "low", "high")])
@@ -90,7 +88,7 @@ def _plot_search(
     return ax
 
 
-def _plot_bandit(bandit: Bandit, ax: "Axes | None", top: int, context: Context | None) -> "Axes":
+def _plot_bandit(bandit: Bandit, ax: Axes | None, top: int, context: Context | None) -> Axes:
     values = bandit.values if context is None else bandit.predict(context)
     counts = dict(zip(bandit.arms, map(int, bandit.belief.sample(bandit.arms)[0]), strict=True))
     active = set(bandit.active_arms)
@@ -109,7 +107,7 @@ def _plot_bandit(bandit: Bandit, ax: "Axes | None", top: int, context: Context |
     return ax
 
 
-def _draw(ax: "Axes", middle: Any, ends: Any, colours: Any) -> None:
+def _draw(ax: Axes, middle: Any, ends: Any, colours: Any) -> None:
     """Draw a point in each row, and its interval where that is known."""
     rows = np.arange(len(middle))
     ax.hlines(rows, ends[0], ends[1], colors=colours.tolist(), linewidth=2)

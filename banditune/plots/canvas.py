@@ -36,7 +36,7 @@ class Curve(NamedTuple):
     reach: Floats
 
 
-def axes(ax: "Axes | None" = None, *, width: float = WIDTH, height: float = HEIGHT) -> "Axes":
+def axes(ax: Axes | None = None, *, width: float = WIDTH, height: float = HEIGHT) -> Axes:
     """Return the axes given, or those of a new figure."""
     try:
         from matplotlib.axes import Axes
@@ -52,7 +52,7 @@ def axes(ax: "Axes | None" = None, *, width: float = WIDTH, height: float = HEIG
     return ax
 
 
-def row_axes(ax: "Axes | None", names: Sequence[str], remarks: Sequence[str]) -> "Axes":
+def row_axes(ax: Axes | None, names: Sequence[str], remarks: Sequence[str]) -> Axes:
     """Return axes with rows 0, 1, ... from the top, each between its name and its remark."""
     ax = axes(ax, height=MARGIN_HEIGHT + ROW_HEIGHT * len(names))
     labels = [shorten(name, LABEL_WIDTH) for name in names]
@@ -64,7 +64,7 @@ def row_axes(ax: "Axes | None", names: Sequence[str], remarks: Sequence[str]) ->
     return ax
 
 
-def draw_curves(ax: "Axes", curves: Sequence[Curve], *, steps: bool = False) -> Keys:
+def draw_curves(ax: Axes, curves: Sequence[Curve], *, steps: bool = False) -> Keys:
     """Draw each curve in a style of its own."""
     keys: Keys = []
     step: Any = "post" if steps else None
@@ -76,7 +76,7 @@ def draw_curves(ax: "Axes", curves: Sequence[Curve], *, steps: bool = False) -> 
     return keys
 
 
-def legend(ax: "Axes", keys: Keys) -> None:
+def legend(ax: Axes, keys: Keys) -> None:
     """Add a legend in plain text: below the axes if their figure can make room, else inside."""
     if not keys:
         return
@@ -105,6 +105,6 @@ def bold() -> dict[str, Any]:
     return {"color": rcParams["text.color"], "linewidth": 2, "zorder": 3}
 
 
-def title(ax: "Axes", text: str) -> None:
+def title(ax: Axes, text: str) -> None:
     """Set a title, as plain text."""
     ax.set_title(text, fontsize="medium", parse_math=False)

@@ -43,11 +43,11 @@ class Panel(NamedTuple):
 
 def plot_parameters(
     search: Reports,
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     *,
     params: str | Sequence[str] | None = None,
     family: str | None = None,
-) -> "Axes":
+) -> Axes:
     """Draw each arm's score against each parameter that varies, in a panel each.
 
     The leading families come first, after a panel that compares them. An unfinished arm is drawn
@@ -137,7 +137,7 @@ def _labels(values: list[Any]) -> list[str]:
     return [texts[id(value)] for value in values]
 
 
-def _divide(ax: "Axes", n_panels: int, n_rows: int, n_columns: int) -> list["Axes"]:
+def _divide(ax: Axes, n_panels: int, n_rows: int, n_columns: int) -> list[Axes]:
     """Shrink axes to the first cell of a grid in their place, and add the others."""
     if n_panels == 1:
         return [ax]
@@ -152,7 +152,7 @@ def _divide(ax: "Axes", n_panels: int, n_rows: int, n_columns: int) -> list["Axe
     return [ax, *others]
 
 
-def _draw(ax: "Axes", standings: Standings, panel: Panel, floor: float) -> dict[str, Any]:
+def _draw(ax: Axes, standings: Standings, panel: Panel, floor: float) -> dict[str, Any]:
     """Draw a panel, and return a key for each kind of mark that it has."""
     x, y = _lay_out(ax, standings, panel), standings.mean[panel.arms]
     failed, keys = standings.failed[panel.arms], {}
@@ -171,7 +171,7 @@ def _draw(ax: "Axes", standings: Standings, panel: Panel, floor: float) -> dict[
     return keys
 
 
-def _lay_out(ax: "Axes", standings: Standings, panel: Panel) -> Floats:
+def _lay_out(ax: Axes, standings: Standings, panel: Panel) -> Floats:
     """Set up the horizontal axis, and return each arm's place on it.
 
     Numbers lie on a linear or a log scale. Other values follow them at even steps, best first,

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 JITTER = 0.3
 
 
-def plot_race(search: Reports, ax: "Axes | None" = None) -> "Axes":
+def plot_race(search: Reports, ax: Axes | None = None) -> Axes:
     """Draw each arm's mean score after each of its folds. A line ends where its arm was paused.
 
     Parameters
@@ -58,7 +58,7 @@ def plot_race(search: Reports, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def plot_progress(search: Reports, ax: "Axes | None" = None, *, unit: str | None = None) -> "Axes":
+def plot_progress(search: Reports, ax: Axes | None = None, *, unit: str | None = None) -> Axes:
     """Draw the best score of a finished arm so far, and each arm at the time of its last pull.
 
     Parameters
@@ -103,7 +103,7 @@ def _floor(standings: Standings, scores: Floats) -> float:
 
 
 def _draw_rivals(
-    ax: "Axes", standings: Standings, x: Floats, y: Floats, floor: float, keys: Keys
+    ax: Axes, standings: Standings, x: Floats, y: Floats, floor: float, keys: Keys
 ) -> None:
     """Mark all arms but the winner, and add the labels and a legend that starts with `keys`."""
     for label, colour, arms in _groups(standings):

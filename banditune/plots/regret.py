@@ -24,10 +24,10 @@ BAND = 2
 
 def plot_regret(
     results: SimulationResult | Sequence[SimulationResult] | Mapping[Any, SimulationResult],
-    ax: "Axes | None" = None,
+    ax: Axes | None = None,
     *,
     curve: str = "regret",
-) -> "Axes":
+) -> Axes:
     """Draw the regret of simulated policies, each with a band of two standard errors.
 
     Parameters

@@ -21,9 +21,7 @@ def budget_unit(standings: Standings, unit: str | None) -> tuple[str, str]:
     return unit, f"{standings.source.fit}s" if unit == "fits" else unit
 
 
-def plot_allocation(
-    search: Reports, ax: "Axes | None" = None, *, unit: str | None = None
-) -> "Axes":
+def plot_allocation(search: Reports, ax: Axes | None = None, *, unit: str | None = None) -> Axes:
     """Draw what each family spent, with the winner's on top and in colour.
 
     A search of one family, or of more than 15 listed estimators, is broken down by how many folds
@@ -69,7 +67,7 @@ def plot_allocation(
     return ax
 
 
-def _by_folds_played(standings: Standings) -> "DataFrame":
+def _by_folds_played(standings: Standings) -> DataFrame:
     """Return the columns of `allocation_` for the arms of each depth, the deepest first."""
     import pandas as pd
 

@@ -53,7 +53,7 @@ class Reports:
         """
         return Leaderboard(Standings(self), tolerance, top, per_family)
 
-    def to_optuna(self, *, pruned: bool = False) -> "Study":
+    def to_optuna(self, *, pruned: bool = False) -> Study:
         """Return the search as an in-memory study of the steering metric.
 
         Each arm that played is a trial, with its running means as intermediate values and its

@@ -80,7 +80,7 @@ def paired_intervals(scores: Floats, test_ratio: float) -> tuple[Floats, Floats,
     # All differences share the winner's noise, which no pool measures better (Satterthwaite).
     freedom = np.minimum(freedom, np.round(4 / (3 / freedom + 1 / (n_splits - 1))))
     freedom = np.where(paused, np.minimum(freedom, FREEDOM_PER_FOLD * n), freedom)
-    critical = np.array([*map(_critical, tests.tolist(), freedom.tolist())])
+    critical = np.array([*map(_critical, tests.tolist(), freedom.tolist(), strict=True)])
 
     # An arm that follows the winner more closely than its neighbours do is judged alone. That is
     # a second chance to err, so it is held to half the risk.

@@ -105,7 +105,10 @@ class Leaderboard(dict[str, list[Any]]):
             "score": [format_score(score) for score in self["score"]],
             f"{self._fold}s": [f"{n}/{self._n_splits}" for n in self["n_folds"]],
             "difference": ["", *(signed(value) for value in self["difference"][1:])],
-            f"{CONFIDENCE:.0%} interval": ["", *map(_interval, self["low"][1:], self["high"][1:])],
+            f"{CONFIDENCE:.0%} interval": [
+                "",
+                *map(_interval, self["low"][1:], self["high"][1:], strict=True),
+            ],
             "verdict": ["winner", *self["verdict"][1:]],
             "better by at most": ["", *gains[1:]],
             f"{self._fit} (s)": [f"{seconds:.3f}" for seconds in self["fit_time"]],

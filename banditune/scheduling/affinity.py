@@ -32,7 +32,7 @@ class Errand(NamedTuple):
 
 
 @dataclass(eq=False)
-class _Home:
+class _Host:
     """One process, or threads that share their memory and have no `place`."""
 
     place: int | None
@@ -52,9 +52,9 @@ class Affinity:
         self._workers: Any = workers
         self._ledger, self._runs, self._eager = ledger, runs, eager
         self._abandoned: set[int] = set()
-        self._homes, self.size = [_Home(None, workers.size)], workers.size
+        self._hosts, self.size = [_Host(None, workers.size)], workers.size
         if hasattr(workers, "submit_to"):
-            self._homes = [_Home(place, 1) for place in range(workers.size)]
+            self._hosts = [_Host(place, 1) for place in range(workers.size)]
             # With a run in reserve, a worker is not idle while two others wait for the same one.
             self.size = 2 * workers.size - 1
 
@@ -63,17 +63,17 @@ class Affinity:
 
     def submit(self, ticket: int, task: Pull, limit: float | None = None) -> None:
         key = task.branch, task.point
-        home = next((home for home in self._homes if key in home.runs), None)
-        if home and not task.step:
-            home.runs.remove(key)
-            home.moved.append(key)
-        if not (home and task.step):
-            homes = self._homes[:1] if self._runs.is_checking else self._homes
+        host = next((host for host in self._hosts if key in host.runs), None)
+        if host and not task.step:
+            host.runs.remove(key)
+            host.moved.append(key)
+        if not (host and task.step):
+            hosts = self._hosts[:1] if self._runs.is_checking else self._hosts
             if self._ledger.interference.cause:
-                homes = [h for h in homes if not any(map(self._is_alive, h.runs))] or homes
-            home = min(homes, key=lambda h: (len(h.tickets) + len(h.waiting), len(h.runs)))
-        home.runs.add(key)
-        home.waiting.append((ticket, task, limit))
+                hosts = [h for h in hosts if not any(map(self._is_alive, h.runs))] or hosts
+            host = min(hosts, key=lambda h: (len(h.tickets) + len(h.waiting), len(h.runs)))
+        host.runs.add(key)
+        host.waiting.append((ticket, task, limit))
         self._dispatch()
 
     def _is_alive(self, key: Key) -> bool:
@@ -82,58 +82,58 @@ class Affinity:
 
     def _dispatch(self) -> None:
         ledger = self._ledger
-        for home in self._homes:
-            while home.waiting and len(home.tickets) < home.capacity:
-                ticket, pull, limit = home.waiting.popleft()
-                over = [key for key in home.runs if not self._is_alive(key)]
+        for host in self._hosts:
+            while host.waiting and len(host.tickets) < host.capacity:
+                ticket, pull, limit = host.waiting.popleft()
+                over = [key for key in host.runs if not self._is_alive(key)]
                 is_alone = pull.reason == RETRY or ledger.interference.cause is not None
-                errand, home.moved = Errand(pull, home.moved + over, is_alone), []
-                home.runs.difference_update(over)
-                self._send(home, ticket, errand, limit)
+                errand, host.moved = Errand(pull, host.moved + over, is_alone), []
+                host.runs.difference_update(over)
+                self._send(host, ticket, errand, limit)
 
-    def _send(self, home: _Home, ticket: int, errand: Errand, limit: float | None) -> None:
-        home.tickets.add(ticket)
-        if home.place is None:
+    def _send(self, host: _Host, ticket: int, errand: Errand, limit: float | None) -> None:
+        host.tickets.add(ticket)
+        if host.place is None:
             self._workers.submit(ticket, errand, limit)
         else:
-            self._workers.submit_to(home.place, ticket, errand, limit)
+            self._workers.submit_to(host.place, ticket, errand, limit)
 
     def collect(
         self, timeout: float | None = None, muted: Collection[int] = ()
     ) -> list[tuple[int, Any]]:
         ended = self._workers.collect(timeout, self._abandoned)
-        for home in self._homes:
-            home.tickets.difference_update(ticket for ticket, _ in ended)
+        for host in self._hosts:
+            host.tickets.difference_update(ticket for ticket, _ in ended)
         self._dispatch()
         return [(ticket, result) for ticket, result in ended if ticket not in self._abandoned]
 
     def cancel(self, ticket: int) -> None:
         """Drop a step's result. One that has begun goes on: ending it would lose other runs."""
         self._abandoned.add(ticket)
-        for home in self._homes:
-            home.waiting = deque(entry for entry in home.waiting if entry[0] != ticket)
-            if not self._eager and ticket in home.tickets:
-                home.tickets.remove(ticket)
+        for host in self._hosts:
+            host.waiting = deque(entry for entry in host.waiting if entry[0] != ticket)
+            if not self._eager and ticket in host.tickets:
+                host.tickets.remove(ticket)
                 self._workers.cancel(ticket)
 
     def close(self) -> None:
         """Close every run. The workers themselves are their owner's to close."""
         # Whatever ended the search must not be hidden by a failure to tidy up.
         with suppress(Exception):
-            for home in self._homes:
-                home.waiting.clear()
-            self._await(STEP_SECONDS * self._eager)
-            for ticket, home in enumerate(self._homes, 1):
-                if home.runs or home.moved:
-                    self._send(home, -ticket, Errand(None, ()), None)
+            for host in self._hosts:
+                host.waiting.clear()
+            self._await(STEP_SECONDS if self._eager else 0)
+            for ticket, host in enumerate(self._hosts, 1):
+                if host.runs or host.moved:
+                    self._send(host, -ticket, Errand(None, ()), None)
             self._await(CLOSE_SECONDS)
 
     def _await(self, seconds: float) -> None:
         """Wait for the tasks in flight, and end those that take longer."""
         end = self.now() + seconds
-        self._abandoned.update(*(home.tickets for home in self._homes))
-        while any(home.tickets for home in self._homes) and (left := end - self.now()) > 0:
+        self._abandoned.update(*(host.tickets for host in self._hosts))
+        while any(host.tickets for host in self._hosts) and (left := end - self.now()) > 0:
             self.collect(left)
-        for home in self._homes:
-            while home.tickets:
-                self._workers.cancel(home.tickets.pop())
+        for host in self._hosts:
+            while host.tickets:
+                self._workers.cancel(host.tickets.pop())

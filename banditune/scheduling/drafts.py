@@ -19,11 +19,8 @@ class Drafts:
 
     def __init__(self, budget: Budget, fidelities: Fidelities) -> None:
         self._budget, self._ledger, self._settings = budget, budget.ledger, budget.settings
-        self._fidelities, self._region, self.is_drafting = (
-            fidelities,
-            budget.ledger.regions[0],
-            True,
-        )
+        self._fidelities, self._region = fidelities, budget.ledger.regions[0]
+        self.is_drafting = True
         # The more folds the refined arm must play in turn, the less time can go to drafts.
         turns = budget.turns(self._ledger.n_folds)
         self._end = self._settings.draft_share * budget.seconds / math.sqrt(turns)

@@ -123,11 +123,8 @@ class Explorer:
         self, branch: int, rng: np.random.Generator, *, at_any_cost: bool = False
     ) -> Pull | None:
         """Return a branch's next proposal, which its constraint allows."""
-        ledger, region, proposer = (
-            self._ledger,
-            self._ledger.regions[branch],
-            self._proposer(branch),
-        )
+        ledger, region = self._ledger, self._ledger.regions[branch]
+        proposer = self._proposer(branch)
         allowance = self._allowance(branch)
         if at_any_cost and (
             allowance is None or ledger.tried[ledger.branch.values == branch].any()

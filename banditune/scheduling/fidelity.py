@@ -66,7 +66,7 @@ class Curves:
     gain: Floats
     score: Floats
 
-    def __getitem__(self, rows: Ints) -> "Curves":
+    def __getitem__(self, rows: Ints) -> Curves:
         return Curves(*(column[rows] for column in vars(self).values()))
 
 

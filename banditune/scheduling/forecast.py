@@ -84,7 +84,7 @@ class Forecast:
         settings, is_sound = self._settings, scores > -np.inf
         noise, gaps = self._ledger.belief.noise, scores.max() - scores[is_sound]
         share = 1 - settings.squeeze if self._ledger.is_sequential else settings.squeeze
-        unit = max(np.sort(gaps)[int(len(gaps) * share)], noise / 2) or gaps.max() or 1
+        unit = float(max(np.sort(gaps)[int(len(gaps) * share)], noise / 2) or gaps.max() or 1)
         gaps = np.minimum(gaps, unit / TINY) / unit
         # A failed arm counts as somewhat worse than the worst.
         y = np.full(len(scores), -np.arcsinh(gaps.max()) - 1)

@@ -55,20 +55,12 @@ class Ledger:
         varied = np.array([region.size > 1 for region in regions])
         groups = np.where(varied, np.minimum(np.cumsum(varied), MAX_GROUPS), 0)
         self._groups = np.unique(groups, return_inverse=True)[1]
-        self.belief = PairedFolds(self.n_folds, self._groups.max() + 1)
+        self.belief = PairedFolds(self.n_folds, int(self._groups.max()) + 1)
         self.points: list[Point] = []
         self.scores: list[dict[int, Score]] = []
-        self.branch, self.curve, self.level = (
-            Buffer(np.intp),
-            Buffer(np.intp),
-            Buffer(np.intp),
-        )
+        self.branch, self.curve, self.level = Buffer(np.intp), Buffer(np.intp), Buffer(np.intp)
         self.played, self.claimed = Buffer(np.intp), Buffer(np.intp)
-        self.cost, self.failed, self.dropped = (
-            Buffer(float),
-            Buffer(bool),
-            Buffer(bool),
-        )
+        self.cost, self.failed, self.dropped = Buffer(float), Buffer(bool), Buffer(bool)
         self.curves: dict[int, list[int]] = {}
         self.samples: list[list[tuple[int, float]]] = [[] for _ in regions]
         self.rows: dict[int, int] = {}

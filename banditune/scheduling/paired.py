@@ -67,11 +67,7 @@ class PairedFolds:
 
     def __init__(self, n_folds: int, n_groups: int = 1) -> None:
         self.n_folds, self.scores = n_folds, Buffer(float, n_folds)
-        self._group, self._kin, self._count = (
-            Buffer(np.intp),
-            Buffer(np.intp),
-            Buffer(np.intp),
-        )
+        self._group, self._kin, self._count = Buffer(np.intp), Buffer(np.intp), Buffer(np.intp)
         self._mean, self._spread = Buffer(float), Buffer(float)
         self.noise = self.error = self._unit = 0.0
         self.freedom = self.witnesses = self._repeats = self._refitted_at = 0
@@ -84,9 +80,9 @@ class PairedFolds:
         self._sum_up(np.zeros((n_groups, n_folds, LUCK)))
 
     @classmethod
-    def of(cls, scores: Floats, groups: Ints, kins: Ints) -> "PairedFolds":
+    def of(cls, scores: Floats, groups: Ints, kins: Ints) -> PairedFolds:
         """Return the belief after a whole table of scores, where only the finite ones count."""
-        belief = cls(scores.shape[1], groups.max(initial=0) + 1)
+        belief = cls(scores.shape[1], int(groups.max(initial=0)) + 1)
         for group, kin in zip(groups, kins, strict=True):
             belief.add_arm(group, kin)
         usable = np.isfinite(scores)

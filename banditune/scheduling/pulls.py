@@ -112,7 +112,7 @@ class Pull:
         rows: int | None = None,
         lazy: bool = False,
         watch: Watch | None = None,
-    ) -> "Pull":
+    ) -> Pull:
         """Return the pull that has these `points`, `rows`, `lazy` and `watch`."""
         fidelity = None if rows is None else Fidelity(ROWS, (rows,))
         if len(points) > 1:
@@ -247,7 +247,7 @@ class Record:
     seen: int = 0
     plan: str = ""
 
-    def moved(self, place: Callable[[Point], tuple[int, Point] | None]) -> list["Record"]:
+    def moved(self, place: Callable[[Point], tuple[int, Point] | None]) -> list[Record]:
         """Return the scores of the points to which `place` gives a new branch and point.
 
         There is a record for each such branch. None of them belongs to a plan.

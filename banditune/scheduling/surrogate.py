@@ -49,7 +49,7 @@ class Surrogate:
     def __init__(self, owners: Ints, settings: Settings, trend: float, has_fidelity: bool) -> None:
         self._settings, self._trend_weight, self._has_fidelity = settings, trend, has_fidelity
         owners = np.unique(owners, return_inverse=True)[1]
-        n = owners.max(initial=-1) + 1
+        n = int(owners.max(initial=-1)) + 1
         # Depth counts as one more feature, which is constant where there is no fidelity.
         self._owners = np.append(owners, n)
         lengths = [settings.length * math.sqrt(max(n, 1))] * n

@@ -1,4 +1,4 @@
-"""A search as a tree of tasks, for the callbacks of scikit-learn 1.9 and later."""
+"""A search as a tree of tasks, for the callbacks of scikit-learn."""
 
 import math
 from collections.abc import Iterator
@@ -10,21 +10,6 @@ from banditune.estimators.adapter import WEIGHTS
 from banditune.objectives.cv.folds import Folds
 from banditune.scheduling.session import Session
 
-try:
-    from sklearn.callback import CallbackSupportMixin as CallbackSupport
-    from sklearn.callback import with_callbacks
-except ImportError:
-
-    class CallbackSupport:  # type: ignore[no-redef]
-        """Before scikit-learn 1.9, no estimator has ``set_callbacks``."""
-
-    def with_callbacks(method: Any) -> Any:
-        """Return the method as it is."""
-        return method
-
-
-__all__ = ["CallbackSupport", "Tasks", "with_callbacks"]
-
 
 class Tasks:
     """Reports ``fit``, which has the subtasks ``search`` and ``refit-with-best-params``.
@@ -34,22 +19,18 @@ class Tasks:
     """
 
     def __init__(self, search: Any, X: Any, y: Any, params: dict[str, Any], *, refit: bool) -> None:
-        self._search, self._refit, self._root = search, refit, None
-        # scikit-learn 1.10 routes this to the callbacks, and fails if there are none.
+        self._refit = refit
+        # scikit-learn routes this to the callbacks, and fails if there are none.
         wanted = params.get(WEIGHTS) is not None and getattr(search, "_skl_callbacks", None)
         weights = {WEIGHTS: params[WEIGHTS]} if wanted else None
         self._data = {"estimator": search, "X": X, "y": y, "metadata": weights}
-        if hasattr(search, "set_callbacks"):
-            self._root = search._init_callback_context(max_subtasks=2 if refit else 1)
-            self._root.call_on_fit_task_begin(**self._data)
+        self._root = search._init_callback_context(max_subtasks=2 if refit else 1)
+        self._root.call_on_fit_task_begin(**self._data)
 
     @contextmanager
-    def searching(self, loop: Session, folds: Folds) -> Iterator[None]:
-        """Report the search, and each fit that the loop enters meanwhile."""
-        if self._root is None:
-            yield
-            return
-        most_fits = loop.budget.most_fits
+    def searching(self, session: Session, folds: Folds) -> Iterator[None]:
+        """Report the search, and each fit that the session enters meanwhile."""
+        most_fits = session.budget.most_fits
         limit = int(most_fits) if most_fits < math.inf else None
         task = self._root.subcontext("search", max_subtasks=limit)
         reported = 0
@@ -69,17 +50,14 @@ class Tasks:
             return bool(fit.call_on_fit_task_end(**data))
 
         task.call_on_fit_task_begin(**self._data)
-        loop.on_pull.append(report)
+        session.on_pull.append(report)
         yield
-        loop.on_pull.remove(report)
+        session.on_pull.remove(report)
         task.call_on_fit_task_end(**self._data)
 
     @contextmanager
     def refitting(self, model: Any) -> Iterator[None]:
         """Report the refit, and lend the callbacks to a winner that can take them."""
-        if self._root is None:
-            yield
-            return
         task = self._root.subcontext("refit-with-best-params")
         able = hasattr(model, "set_callbacks")
         with task.propagate_callback_context(model) if able else nullcontext():
@@ -89,6 +67,5 @@ class Tasks:
 
     def end(self) -> None:
         """Report that ``fit`` is over, handing over the search if it can now predict."""
-        if self._root is not None:
-            fitted: dict[str, Any] | None = {} if self._refit else None
-            self._root.call_on_fit_task_end(**self._data, reconstruction_attributes=fitted)
+        fitted: dict[str, Any] | None = {} if self._refit else None
+        self._root.call_on_fit_task_end(**self._data, reconstruction_attributes=fitted)

@@ -18,8 +18,8 @@ from banditune.search.spellings import Parameters
 from banditune.space.families import list_families, representative
 
 
-def _winner_has(name: str) -> Callable[["Delegating"], bool]:
-    def check(search: "Delegating") -> bool:
+def _winner_has(name: str) -> Callable[[Delegating], bool]:
+    def check(search: Delegating) -> bool:
         search._require_refit(name)
         # Before the fit, any family may yet win.
         for model in [search.best_estimator_] if search._has_winner() else search._families():
@@ -30,7 +30,7 @@ def _winner_has(name: str) -> Callable[["Delegating"], bool]:
 
 
 def _delegate(name: str) -> Any:
-    def method(self: "Delegating", X: Any) -> Any:
+    def method(self: Delegating, X: Any) -> Any:
         return getattr(self._winner(), name)(X)
 
     method.__name__ = method.__qualname__ = name
@@ -39,7 +39,7 @@ def _delegate(name: str) -> Any:
 
 
 def _attribute(name: str) -> Any:
-    def read(self: "Delegating") -> Any:
+    def read(self: Delegating) -> Any:
         self._require_refit(name)
         return getattr(self.best_estimator_, name)
 

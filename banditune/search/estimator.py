@@ -9,18 +9,19 @@ from time import monotonic
 from typing import Any, Self
 
 import numpy as np
+from sklearn.callback import CallbackSupportMixin, with_callbacks
 
 from banditune.estimators import auto_space
 from banditune.objectives.cv.evaluation import CrossValidation
-from banditune.objectives.cv.labels import ScorerCheck
 from banditune.objectives.cv.problem import Problem, fit_model, prepare
+from banditune.objectives.cv.scorer_check import ScorerCheck
 from banditune.objectives.cv.scoring import SINGLE, is_multimetric, named_scorers, steering_metric
 from banditune.policies import Policy, as_policy
 from banditune.reports import Reporting
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.session import Session
 from banditune.scheduling.settings import Settings
-from banditune.search.callbacks import CallbackSupport, Tasks, with_callbacks
+from banditune.search.callbacks import Tasks
 from banditune.search.delegation import Delegating
 from banditune.search.few_rows import for_few_rows
 from banditune.search.notices import (
@@ -38,7 +39,7 @@ from banditune.space.families import read_branches
 from banditune.support.warning import warn
 
 
-class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
+class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupportMixin, Delegating):
     """Choose among models and hyperparameters, spending cross-validation fits where they count.
 
     Each candidate is an arm, and one pull fits it on one fold. Arms that cannot catch the leader
@@ -158,7 +159,7 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
     # A benchmark's subclass may replace these.
     _settings = Settings()
     _memory = Memory()
-    # From scikit-learn 1.10, the callback mixin has a router of its own, which would hide this one.
+    # The callback mixin has a router of its own, which would hide this one.
     get_metadata_routing = Delegating.get_metadata_routing
 
     def __init__(
@@ -247,11 +248,15 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
             drawn=memory.splits_of(self.cv),
         )
         strict, picks = self.error_score == "raise", callable(self.refit)
-        objective = CrossValidation(problem, strict=strict, train_scores=self.return_train_score)
+        objective = CrossValidation(
+            problem,
+            strict=strict,
+            train_scores=self.return_train_score,
+            keeps_predictions=self.keep_predictions,
+        )
         settings = self._settings
         if isinstance(self.cv, str):
             options, settings = for_few_rows(objective, options, settings)
-        objective = self._prepare_keeping(objective)
         past = memory.recall(problem, bool(self.return_train_score))
         with (
             open_session(objective, options, settings, began, past=past, picks=picks) as session,
@@ -283,8 +288,9 @@ class BanditSearchCV(Reporting, KeepsPredictions, CallbackSupport, Delegating):
         self._check_spellings()
         if not (isinstance(self.refit, bool | np.bool_ | str) or callable(self.refit)):
             raise ValueError(f"refit must be a bool, a metric or a callable, got {self.refit!r}.")
-        if not isinstance(self.warm_start, bool | np.bool_):
-            raise ValueError(f"warm_start must be a bool, got {self.warm_start!r}.")
+        for name in ("warm_start", "keep_predictions", "return_train_score"):
+            if not isinstance(value := getattr(self, name), bool | np.bool_):
+                raise ValueError(f"{name} must be a bool, got {value!r}.")
         given = {field.name: getattr(self, field.name) for field in fields(Options)}
         given["policy"] = as_policy(self.policy)
         return Options(**given)

@@ -25,18 +25,17 @@ class Options:
     """The arguments of a search that say how it runs, checked."""
 
     policy: Policy
-    n_iter: int | None
-    max_fits: int | None
-    time_budget: float | None
-    n_jobs: int | None
-    random_state: Any
-    error_score: float | str
-    return_train_score: bool
-    early_stopping_rounds: int | None
-    fit_timeout: float | None
-    journal: str | PathLike[str] | None
-    callback: Callable[[dict[str, Any]], Any] | None
-    verbose: int
+    n_iter: int | None = None
+    max_fits: int | None = None
+    time_budget: float | None = None
+    n_jobs: int | None = None
+    random_state: Any = None
+    error_score: float | str = math.nan
+    early_stopping_rounds: int | None = None
+    fit_timeout: float | None = None
+    journal: str | PathLike[str] | None = None
+    callback: Callable[[dict[str, Any]], Any] | None = None
+    verbose: int = 0
     start_from: Any = None
     constraint: Callable[[dict[str, Any]], Any] | None = None
     patience: int | None = None
@@ -54,8 +53,6 @@ class Options:
         self.most_sent(1)
         if not (isinstance(self.error_score, Real) or self.error_score == "raise"):
             raise ValueError(f"error_score must be 'raise' or a number, got {self.error_score!r}.")
-        if not isinstance(self.return_train_score, bool | np.bool_):
-            raise ValueError(f"return_train_score must be a bool, got {self.return_train_score!r}.")
         if not isinstance(self.verbose, Integral):
             raise ValueError(f"verbose must be 0, 1 or 2, got {self.verbose!r}.")
 

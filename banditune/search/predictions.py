@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import fields, replace
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from banditune.objectives.cv.evaluation import CrossValidation
-from banditune.objectives.cv.keeping import CLASSES, METHODS, KeepingValidation, Kept, kept_by
+from banditune.objectives.cv.keeping import CLASSES, METHODS, Kept, kept_by
 from banditune.scheduling.ledger import Ledger
 from banditune.scheduling.pulls import Pull, Score
 from banditune.scheduling.session import Session
@@ -52,22 +52,14 @@ class KeepsPredictions:
             )
         return self.predictions_.assemble(int(row))
 
-    def _prepare_keeping(self, objective: CrossValidation) -> CrossValidation:
-        """Return the objective that the workers get."""
-        if not isinstance(self.keep_predictions, bool | np.bool_):
-            raise ValueError(f"keep_predictions must be a bool, got {self.keep_predictions!r}.")
-        if not self.keep_predictions:
-            return objective
-        return KeepingValidation(**{f.name: getattr(objective, f.name) for f in fields(objective)})
-
     @contextmanager
-    def _keeping(self, objective: CrossValidation, loop: Session) -> Iterator[None]:
+    def _keeping(self, objective: CrossValidation, session: Session) -> Iterator[None]:
         """Surround the search, from before its first pull until its winner is known."""
         if not self.keep_predictions:
             yield
             return
-        ledger, folds = loop.budget.ledger, objective.problem.folds
-        loop.on_pull.append(Bound(ledger))
+        ledger, folds = session.ledger, objective.problem.folds
+        session.on_pull.append(Bound(ledger))
         try:
             yield
             restore(objective, ledger, ledger.by_row[self.best_index_])

@@ -58,10 +58,8 @@ class Results:
         """
         is_paused = ~(self.finished | self.failed)
         width = int(np.max(np.where(is_paused, self._played + 1, self._played), initial=1))
-        table, latest = (
-            np.full((len(self.arms), width), np.nan),
-            self._ledger.belief.mean[self.arms],
-        )
+        table = np.full((len(self.arms), width), np.nan)
+        latest = self._ledger.belief.mean[self.arms]
         for row, (scores, played) in enumerate(zip(self._scores, self._played, strict=True)):
             table[row, :played] = [scores[step].value for step in range(played)]
         table = np.where(self.finished[:, None] & np.isnan(table), latest[:, None], table)

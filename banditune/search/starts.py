@@ -167,7 +167,8 @@ def _ranked(earlier: Any) -> list[_Settings]:
         sign = 1 if earlier.directions[0].name == "MINIMIZE" else -1
         trials = [t for t in earlier.get_trials(deepcopy=False) if t.state.name == "COMPLETE"]
         trials.sort(key=lambda trial: sign * trial.values[0])
-        return [_from_trial(trial.params) for trial in trials if _is_feasible(trial)]
+        feasible = (t for t in trials if all(value <= 0 for value in t.constraints.values()))
+        return [_from_trial(trial.params) for trial in feasible]
     if hasattr(earlier, "best_params"):
         return [(None, params) for params in earlier.leaderboard(top=None)["params"]]
     if not hasattr(earlier, "cv_results_"):
@@ -183,12 +184,6 @@ def _ranked(earlier: Any) -> list[_Settings]:
     rows.sort(key=lambda row: (row != getattr(earlier, "best_index_", None), results[rank][row]))
     arms = getattr(earlier, "_arms", None)
     return [(arms[row][0].family if arms else None, results["params"][row]) for row in rows]
-
-
-def _is_feasible(trial: Any) -> bool:
-    # Before Optuna 5, only a sampler's `constraints_func` could set constraints.
-    values = [*getattr(trial, "constraints", {}).values()] or trial.system_attrs.get("constraints")
-    return all(value <= 0 for value in values or ())
 
 
 def _from_trial(params: Mapping[str, Any]) -> _Settings:

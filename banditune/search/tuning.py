@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from inspect import isgeneratorfunction, signature
+from inspect import isgeneratorfunction
 from os import PathLike
 from time import monotonic
 from typing import Any
@@ -25,6 +25,7 @@ from banditune.search.session import open_session
 from banditune.search.tuned import TuneResult, users_row
 from banditune.space.families import read_bare_space
 from banditune.support.messages import suggest
+from banditune.support.signatures import signature
 from banditune.support.warning import warn
 from banditune.workers import overlaps_in_process
 
@@ -121,8 +122,6 @@ callback, verbose
         n_jobs=n_jobs,
         random_state=random_state,
         error_score=error_score,
-        return_train_score=False,
-        early_stopping_rounds=None,
         fit_timeout=fit_timeout,
         journal=journal,
         callback=callback,

@@ -70,7 +70,7 @@ class Memory:
         read = partial(to_record, arrays=InMemory) if version else _from_fields
         vars(self).update(state, pulls=[(saved, read(line)) for saved, line in state["pulls"]])
 
-    def on(self, *data: Any) -> "Memory":
+    def on(self, *data: Any) -> Memory:
         """Return what holds for this data, as a memory that the next fit may change."""
         key = _key(*data)
         return replace(self) if key is not None and key == self.data else Memory(key)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from inspect import isfunction, signature
+from inspect import isfunction
 from typing import Any
 
 from sklearn.base import clone
@@ -14,6 +14,7 @@ from sklearn.utils import get_tags
 
 from banditune.space.dimensions import Choice, Dimension, Point, Product, as_dimension, is_number
 from banditune.support.messages import suggest
+from banditune.support.signatures import signature
 from banditune.support.warning import warn
 
 AUTO = "auto"

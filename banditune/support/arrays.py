@@ -1,15 +1,15 @@
 """The array types that the library's signatures use, and the length of whatever holds rows."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+type Floats = NDArray[np.float64]
 # Positions, such as those of rows or of arms.
-Ints: TypeAlias = NDArray[np.intp]
-Mask: TypeAlias = NDArray[np.bool_]
+type Ints = NDArray[np.intp]
+type Mask = NDArray[np.bool_]
 # Stands in for zero where that cannot be divided by.
 TINY = 1e-9
 

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-import sklearn
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 from sklearn.compose import ColumnTransformer
@@ -78,7 +77,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         )
         parts = [("numbers", "passthrough", numbers), ("levels", one_hot, np.flatnonzero(levels))]
         if np.ndim(y) == 1:
-            by_target = make_pipeline(self._target_encoder(), StandardScaler())
+            kind, folds = (
+                "continuous" if self.regression else "auto",
+                KFold(shuffle=True, random_state=0),
+            )
+            by_target = make_pipeline(TargetEncoder(target_type=kind, cv=folds), StandardScaler())
             parts.append(("targets", by_target, np.flatnonzero(levels > ONE_HOT_LEVELS + 1)))
         if self.scale:
             imputer = SimpleImputer(strategy="median")
@@ -114,13 +117,6 @@ class TableEncoder(TransformerMixin, BaseEstimator):
             # Every column was empty in the training rows, and models need at least one.
             return np.zeros((len(table), 1))
         return table.clip(-MAX_DEVIATIONS, MAX_DEVIATIONS) if self.scale else table
-
-    def _target_encoder(self) -> TargetEncoder:
-        target_type = "continuous" if self.regression else "auto"
-        # scikit-learn 1.9 moved the seed from the encoder to a splitter.
-        if tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9):
-            return TargetEncoder(target_type=target_type, random_state=0)
-        return TargetEncoder(target_type=target_type, cv=KFold(shuffle=True, random_state=0))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

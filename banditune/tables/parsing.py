@@ -81,7 +81,8 @@ def _number(text: str, mark: str) -> float:
             number = float(f"{sign}{''.join(filter(str.isdigit, whole))}.{fraction}{power}")
             return number / 100 if "%" in text else number
         if _DURATION.fullmatch(text):
-            return float(pd.Timedelta(text + ":00" * (text.count(":") == 1)).total_seconds())
+            seconds = ":00" if text.count(":") == 1 else ""
+            return float(pd.Timedelta(text + seconds).total_seconds())
     return _TRUTHS.get(text.lower(), np.nan)
 
 
@@ -176,7 +177,7 @@ def _moment(text: str, day_first: bool) -> datetime | None:
         # dateutil fills in what a text leaves out. Two defaults show which parts those are.
         one, other = (_PARSER.parse(text, datetime(n, n, n), **options) for n in (1, 3))
         one.utcoffset()
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return None
     if (one.year, one.month) != (other.year, other.month):
         return None

@@ -32,7 +32,8 @@ MAIN = "__main__"
 REFLECTION = frozenset({MAIN, "eval", "exec", "globals", "modules"})
 # What the import system keeps in a module. A copy gets its own.
 MACHINERY = frozenset({"__builtins__", "__loader__", "__spec__"})
-LABELS = ("__module__", "__name__", "__qualname__", "__doc__", "__annotations__")
+# Annotations are copied unevaluated, since they may name types that only a type checker imports.
+LABELS = ("__module__", "__name__", "__qualname__", "__doc__", "__annotate__")
 FUNCTION_ATTRIBUTES = (*LABELS, "__defaults__", "__kwdefaults__", "__dict__")
 LOCKS = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock"}
 CACHED_FUNCTION = type(functools.cache(len))
@@ -118,7 +119,7 @@ class _Scout(ModulePickler):
         self._words: set[str] = set()
         self._patches: dict[tuple[int, str], _Call] = {}
 
-    def steps(self, content: Any) -> list["_Call"]:
+    def steps(self, content: Any) -> list[_Call]:
         """Return the calls that rebuild the modules, name by name as an import would."""
         parcel.ArrayPickler.dump(self, content)
         while True:
@@ -128,7 +129,7 @@ class _Scout(ModulePickler):
             if count == (len(self.modules), len(self._words), len(self._patches)):
                 return steps
 
-    def _assignments(self) -> Iterator["_Call"]:
+    def _assignments(self) -> Iterator[_Call]:
         if not self.modules:
             return
         # A function may import a module only when it runs.

@@ -107,7 +107,7 @@ class ProcessWorkers(BaseWorkers):
                 worker.connection.send(self._surroundings)
                 self._parcel.send(worker.connection, worker.process.pid)
             worker.connection.send_bytes(task.message)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self._on_death(ticket)
 
     def _wait(self, timeout: float | None) -> None:
@@ -136,7 +136,7 @@ class ProcessWorkers(BaseWorkers):
         task = self._tasks[ticket]
         try:
             message = self._workers[task.place].connection.recv_bytes()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self._on_death(ticket)
             return
         if task.began == math.inf:

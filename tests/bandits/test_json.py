@@ -46,7 +46,7 @@ def test_every_generator_survives_a_program_that_reads_numbers_as_floats(kind):
 @pytest.mark.parametrize(("kind", "key"), [("MT19937", '"pos": "'), ("Philox", '"buffer_pos": "')])
 def test_an_impossible_position_in_a_generator_is_refused(kind, key):
     text = Bandit(2, random_state=np.random.Generator(getattr(np.random, kind)(0))).to_json()
-    with pytest.raises(ValueError, match="position is impossible"):
+    with pytest.raises(ValueError, match=r"damaged: .* must be between"):
         Bandit.from_json(text.replace(key, key + "99"))
 
 

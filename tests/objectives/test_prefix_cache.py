@@ -126,7 +126,7 @@ class Validated(Ridge):
 
 
 def test_parameters_that_a_pipeline_transforms_are_treated_as_it_treats_them():
-    # From scikit-learn 1.10, it transforms `X_val` by default.
+    # It transforms `X_val` by default.
     model = Pipeline([("scale", StandardScaler()), ("model", Validated())])
     searches = search(model, ALPHAS, cv=CV, policy="uniform"), GridSearchCV(model, ALPHAS, cv=CV)
     scores = [s.fit(X, y, model__X_val=X[:9]).cv_results_["mean_test_score"] for s in searches]

@@ -36,7 +36,9 @@ def loop_for(kind, size, job=noisy, **options):
     region, caps = SEARCHES[kind]
     workers = SimulatedWorkers(job, size)
     budget = Budget(Ledger([region], range(5)), workers.now, size, Settings(), **caps)
-    return Session(Planner(budget, BestArm(budget), as_policy("thompson"), 0), workers, **options), workers
+    return Session(
+        Planner(budget, BestArm(budget), as_policy("thompson"), 0), workers, **options
+    ), workers
 
 
 def decisions(loop):

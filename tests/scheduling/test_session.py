@@ -2,7 +2,6 @@
 
 from time import monotonic
 
-import numpy as np
 import pytest
 from scipy.stats import uniform
 
@@ -22,22 +21,9 @@ def training(params):
 
 def by_hand(objective, journal=None, fits=80, seed=0):
     """Return the ledger of a search driven by ask and tell, and the pulls that it gave."""
-    unused = dict.fromkeys(("n_iter", "time_budget", "n_jobs", "fit_timeout", "callback"))
-    options = Options(
-        policy=as_policy("thompson"),
-        max_fits=fits,
-        random_state=seed,
-        error_score=np.nan,
-        return_train_score=False,
-        early_stopping_rounds=None,
-        journal=journal,
-        verbose=0,
-        **unused,
-    )
+    options = Options(as_policy("thompson"), max_fits=fits, random_state=seed, journal=journal)
     asked = []
-    with open_session(
-        objective, options, Settings(), monotonic(), max_paused=8
-    ) as session:
+    with open_session(objective, options, Settings(), monotonic(), max_paused=8) as session:
         while pulls := list(iter(session.ask, None)):
             for pull in reversed(pulls):
                 session.tell(pull, objective(pull))

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from banditune import BanditSearchCV
-from banditune.objectives.cv.keeping import KeepingValidation
+from banditune.objectives.cv import evaluation
 from banditune.search import predictions
 from tests.search import fakes
 
@@ -153,7 +153,7 @@ def test_one_erratic_arm_does_not_inflate_the_correction():
 def test_an_array_that_only_an_earlier_release_kept_is_no_prediction(tmp_path, monkeypatch):
     search = keeping(GaussianNB(), SMOOTHING, journal=tmp_path, refit=False)
     with monkeypatch.context() as patch:
-        patch.setattr(KeepingValidation, "_predictions", lambda *_: {"gaps": np.zeros(1)})
+        patch.setattr(evaluation, "predictions_of", lambda *_: {"gaps": np.zeros(1)})
         clone(search).fit(X, y)
     predicted = search.fit(X, y).oof_predictions()
     np.testing.assert_array_equal(predicted, plain(search, GaussianNB(), X, y, "predict_proba"))

@@ -294,7 +294,7 @@ class TestRouting:
             assert mean == plain["test_score"].mean()
 
     def test_unrequested_metadata_is_refused(self):
-        # From scikit-learn 1.10, Ridge asks for weights unless it is told otherwise.
+        # Ridge asks for weights unless it is told otherwise.
         model = Ridge().set_fit_request(sample_weight=None)
         with pytest.raises(ValueError, match="not explicitly set as requested"):
             BanditSearchCV([model]).fit(X, y, sample_weight=weights)

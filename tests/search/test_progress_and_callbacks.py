@@ -1,26 +1,17 @@
-"""The progress bar, and the callbacks of scikit-learn 1.9."""
+"""The progress bar, and the callbacks of scikit-learn."""
 
 import pickle
 import re
-from inspect import signature
 
 import pytest
 from scipy.stats import uniform
 from sklearn.base import clone
+from sklearn.callback import FitCallback, ScoringMonitor
 from sklearn.linear_model import LogisticRegression
 
-from banditune import BanditSearchCV
 from tests.search.fakes import Log, Scripted, X, ids, pulls, qualities, search, y
 
-try:
-    from sklearn.callback import FitCallback
-except ImportError:
-    FitCallback = object
-
 NOISY = Scripted(noise=0.05)
-needs_callbacks = pytest.mark.skipif(
-    not hasattr(BanditSearchCV, "set_callbacks"), reason="needs scikit-learn 1.9"
-)
 
 
 def test_a_search_is_silent_by_default(capsys):
@@ -86,7 +77,6 @@ class Recorder(FitCallback):
         return self.events.count("candidate-split-evaluation>") == self.stop_after
 
 
-@needs_callbacks
 @pytest.mark.parametrize(
     "options", [{}, {"policy": "uniform"}, {"max_fits": 9, "refit": first_row}]
 )
@@ -108,28 +98,21 @@ def test_callbacks_hear_of_each_task(options):
     assert pickle.loads(pickle.dumps(fitted)).best_score_ == fitted.best_score_
 
 
-@needs_callbacks
 def test_each_fit_is_reported_with_its_training_rows():
     class Rows(Recorder):
-        def on_fit_task_end(self, estimator, context, *, X=None, y=None, metadata=None):
-            self.events.append((ids(X), y.tolist(), metadata["sample_weight"].tolist()))
-
-    class RoutedRows(Recorder):
         def _accept_sample_weight(self, hook_name):
             return hook_name == "on_fit_task_end"
 
         def on_fit_task_end(self, estimator, context, *, X=None, y=None, sample_weight=None):
             self.events.append((ids(X), y.tolist(), sample_weight.tolist()))
 
-    # From scikit-learn 1.10, metadata comes as arguments of its own.
-    recorder, log = (RoutedRows if hasattr(FitCallback, "get_metadata_routing") else Rows)(), Log()
+    recorder, log = Rows(), Log()
     fitted = search(Scripted(log=log), qualities(2), refit=False).set_callbacks(recorder)
     fitted.fit(X, y, sample_weight=1 + X[:, 0])
     told = [event for event in recorder.events if isinstance(event, tuple)]
     assert told[:-2] == [(f["rows"], y[f["rows"]].tolist(), f["weights"].tolist()) for f in log]
 
 
-@needs_callbacks
 def test_a_callback_can_stop_the_search_and_is_torn_down_after_an_error():
     recorder = Recorder(stop_after=3)
     assert search(NOISY, qualities(20)).set_callbacks(recorder).fit(X, y).stop_reason_ == "callback"
@@ -138,22 +121,16 @@ def test_a_callback_can_stop_the_search_and_is_torn_down_after_an_error():
     assert recorder.events.count("teardown") == 2
 
 
-@needs_callbacks
 def test_scoring_monitor_on_the_search_and_on_its_estimator():
-    from sklearn.callback import ScoringMonitor
-
-    # Its argument is `scoring`, and from scikit-learn 1.10 `scoring_train`.
-    name, labels = next(iter(signature(ScoringMonitor).parameters)), y > 2
-    outer, inner = (ScoringMonitor(**{name: metric}) for metric in ("accuracy", "f1"))
+    labels = y > 2
+    outer, inner = (ScoringMonitor(scoring_train=metric) for metric in ("accuracy", "f1"))
     model = LogisticRegression(solver="lbfgs").set_callbacks(inner)
     fitted = search(model, {"C": [1, 2]}, cv=2).set_callbacks(outer).fit(X, labels)
-    logs = outer.get_logs()
-    rows = logs.data if name == "scoring" else logs.train_scores
+    rows = outer.get_logs().train_scores
     assert [row["accuracy"] for row in rows] == [fitted.score(X, labels)]
     assert len(inner.get_logs(select="all")) == fitted.n_fits_ + 1
 
 
-@needs_callbacks
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("model", [NOISY, LogisticRegression()])
 def test_scikit_learns_progress_bar(model, capsys):

@@ -39,9 +39,18 @@ def test_every_saved_score_is_taken_up(release, name, tmp_path):
     for _ in range(2):
         result = SEARCHES[name](folder)
         history = result.history if name in TUNING else result.history_
-        assert list(folder.glob("*.jsonl")) == [path]
+        # The key of the portfolio has changed since 0.1.0, whose journals are copied.
+        is_copied = release == "0.1.0" and name in ("classification", "regression")
+        assert len(list(folder.glob("*.jsonl"))) == (2 if is_copied else 1)
         assert {(row["fold"], row["score"], row["fit_time"]) for row in history} >= saved
         assert path.read_bytes().startswith(sample)
+
+
+def test_a_saved_c_is_taken_up_as_its_alpha(tmp_path):
+    search = SEARCHES["classification"](unpack("0.1.0", "classification", tmp_path))
+    assert search.cv_results_["params"][
+        search.cv_results_["estimator"].tolist().index("linear")
+    ] == {"model__alpha": 2.0}
 
 
 def test_stored_predictions_are_those_of_a_fresh_search(tmp_path):

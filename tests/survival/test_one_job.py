@@ -11,6 +11,7 @@ from cues import PATIENCE, X, search, y
 from sklearn.linear_model import Ridge
 from sklearn.tree import ExtraTreeRegressor
 
+from banditune import tune
 from tests.programs import run_script
 
 pytestmark = pytest.mark.filterwarnings("error:The fits need")
@@ -198,3 +199,11 @@ print(search([Mine()], fit_timeout=PATIENCE).fit(X, y).best_score_)
 
 def test_a_scripts_own_globals_reach_the_fits(tmp_path):
     assert float(run_script(SCRIPT, tmp_path)) == 40
+
+
+def test_annotations_may_name_types_that_only_a_type_checker_imports(tmp_path):
+    def objective(params: Unknown) -> Unknown:  # noqa: F821
+        return params["a"]
+
+    result = tune(objective, {"a": [1, 3, 2]}, fit_timeout=PATIENCE, journal=tmp_path)
+    assert result.best_score == 3

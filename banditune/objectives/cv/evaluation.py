@@ -20,6 +20,7 @@ from banditune.estimators.hints import find_hints
 from banditune.estimators.wrappers import Unwrapped
 from banditune.objectives.cv.early_stopping import STOPPING_SHARE, fit_until_stopped
 from banditune.objectives.cv.folds import copy_if_possible
+from banditune.objectives.cv.keeping import predictions_of
 from banditune.objectives.cv.metrics import quick_score
 from banditune.objectives.cv.prefixes import Data, PrefixCache, is_divisible
 from banditune.objectives.cv.problem import Problem
@@ -58,6 +59,8 @@ class CrossValidation:
         Whether fits and scores skip those steps of their libraries that cannot change a score.
     strict : bool
         Whether a failure is raised, rather than reported in the score.
+    keeps_predictions : bool
+        Whether each score comes with the predictions behind it.
     """
 
     problem: Problem
@@ -65,6 +68,7 @@ class CrossValidation:
     lean: bool = True
     strict: bool = False
     train_scores: bool = False
+    keeps_predictions: bool = False
     n_steps = None
     _prefixes: PrefixCache = field(default_factory=PrefixCache)
     _plain: dict[int, bool] = field(default_factory=dict)
@@ -114,8 +118,8 @@ class CrossValidation:
             (problem.routed, get_config()["transform_output"]),
         )
 
-    def afresh(self) -> "CrossValidation":
-        return CrossValidation(self.problem, share=False, train_scores=self.train_scores)
+    def afresh(self) -> CrossValidation:
+        return replace(self, share=False, strict=False)
 
     def __call__(self, pull: Pull) -> Outcome:
         start, sizes, watched = perf_counter(), self._sizes(pull), list[Score]()
@@ -293,6 +297,13 @@ class CrossValidation:
         )
 
     def _score(self, fitted: _Fitted, pull: Pull, fit_time: float) -> Score:
+        def load() -> Any:
+            X = copy_if_possible(fitted.transformed)
+            return self.problem.folds.take(fitted.test, fitted.columns) if X is None else X
+
+        # This comes first, since a scorer may change the model or the rows.
+        keeps = self.keeps_predictions and pull.rows is None
+        kept = predictions_of(fitted.model, load) if keeps else None
         start = perf_counter()
         strict = self.strict and pull.rows is None
         test, errors = self._metrics(fitted, fitted.test, fitted.transformed, strict)
@@ -302,9 +313,8 @@ class CrossValidation:
         if not np.isfinite(score.value):
             error = errors.get(metric, f"The score is {score.value}.")
             return replace(score, value=math.nan, error=error)
-        if self.train_scores:
-            return replace(score, train=self._metrics(fitted, fitted.train, None, strict)[0])
-        return score
+        train = self._metrics(fitted, fitted.train, None, strict)[0] if self.train_scores else {}
+        return replace(score, train=train, kept=kept)
 
     def _metrics(
         self, fitted: _Fitted, rows: Ints, X: Any, strict: bool

@@ -1,16 +1,14 @@
-"""Cross-validation that sends each fold's predictions back with its score."""
+"""The predictions that come back with a score, and a stand-in model that replays them."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.metaestimators import available_if
 
-from banditune.objectives.cv.evaluation import CrossValidation, _Fitted
-from banditune.objectives.cv.folds import copy_if_possible
-from banditune.scheduling.pulls import Pull, Score
+from banditune.scheduling.pulls import Score
 
 # `Score.kept` is a dict of arrays: the results of these methods by name, and the model's classes.
 METHODS = ("predict", "predict_proba", "decision_function")
@@ -24,7 +22,7 @@ def kept_by(score: Score) -> Kept:
 
 
 def _replayed(name: str) -> Any:
-    def method(self: "Replay", X: Any) -> Any:
+    def method(self: Replay, X: Any) -> Any:
         self.asked_ = name
         return self.responses[name]
 
@@ -55,34 +53,17 @@ class ReplayRegressor(RegressorMixin, Replay):
     """A `Replay` that scorers take for a regressor."""
 
 
-class KeepingValidation(CrossValidation):
-    """The `Objective` of a search with ``keep_predictions=True``."""
-
-    keeps_predictions = True
-
-    def afresh(self) -> "KeepingValidation":
-        return KeepingValidation(self.problem, share=False, train_scores=self.train_scores)
-
-    def _score(self, fitted: _Fitted, pull: Pull, fit_time: float) -> Score:
-        if pull.rows:
-            return super()._score(fitted, pull, fit_time)
-        # This comes first, since a scorer may change the model or the rows.
-        kept = self._predictions(fitted)
-        score = super()._score(fitted, pull, fit_time)
-        return score if score.error else replace(score, kept=kept)
-
-    def _predictions(self, fitted: _Fitted) -> Kept:
-        model, kept = fitted.model, {}
-        for name in METHODS:
-            # A method that the scorer does not need must not fail the arm.
-            with suppress(Exception):
-                if hasattr(model, name) and "predict_proba" not in kept:
-                    X = copy_if_possible(fitted.transformed)
-                    X = self.problem.folds.take(fitted.test, fitted.columns) if X is None else X
-                    kept[name] = _plain(getattr(model, name)(X))
-                    if is_classifier(model) and name != "predict":
-                        kept[CLASSES] = _plain(model.classes_)
-        return kept
+def predictions_of(model: Any, load: Callable[[], Any]) -> Kept:
+    """Return what a model predicts for some rows, which `load` gives afresh for each method."""
+    kept = {}
+    for name in METHODS:
+        # A method that the scorer does not need must not fail the arm.
+        with suppress(Exception):
+            if hasattr(model, name) and "predict_proba" not in kept:
+                kept[name] = _plain(getattr(model, name)(load()))
+                if is_classifier(model) and name != "predict":
+                    kept[CLASSES] = _plain(model.classes_)
+    return kept
 
 
 def _plain(values: Any) -> np.ndarray:

@@ -6,12 +6,9 @@ which is then the scorer's to handle or to refuse.
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
-import sklearn
-from scipy.special import xlogy
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 
 from banditune.support.arrays import Floats
@@ -19,10 +16,6 @@ from banditune.support.arrays import Floats
 # Takes a fitted model, its test rows and their targets.
 Formula = Callable[[Any, Any, np.ndarray], float | None]
 _EPSILON = np.finfo(float).eps
-# scikit-learn 1.9 went from SciPy's logarithm to NumPy's, which can differ in the last bit.
-_log: Any = (
-    np.log if tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 9) else partial(xlogy, 1)
-)
 
 
 def _is_floats(values: Any, shape: tuple[int, ...]) -> bool:
@@ -40,7 +33,7 @@ def _log_loss(model: Any, X: Any, y: np.ndarray) -> float | None:
         return None
     if len(classes) == 2:
         chances = np.column_stack([1 - chances[:, 1], chances[:, 1]])
-    return _log(chances[np.arange(len(y)), column].clip(_EPSILON, 1 - _EPSILON)).mean()
+    return np.log(chances[np.arange(len(y)), column].clip(_EPSILON, 1 - _EPSILON)).mean()
 
 
 def _accuracy(model: Any, X: Any, y: np.ndarray) -> float | None:

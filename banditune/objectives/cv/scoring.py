@@ -3,7 +3,6 @@
 import math
 import traceback
 from collections.abc import Callable, Mapping
-from inspect import signature
 from numbers import Real
 from typing import Any
 
@@ -12,6 +11,7 @@ from sklearn.metrics import check_scoring, get_scorer, get_scorer_names
 
 from banditune.space.families import final_step
 from banditune.support.messages import suggest
+from banditune.support.signatures import signature
 from banditune.support.warning import warn
 
 SINGLE = "score"
