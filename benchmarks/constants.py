@@ -32,8 +32,8 @@ NEAR_ONE |= {"caution", "shared_luck", "headroom"}
 
 
 def track(name, seed, **settings):
-    marks = losses(name, seed, **settings)
-    return {"early": marks[:2].mean(), "late": marks[2:].mean()}
+    *marks, held_out = losses(name, seed, **settings)
+    return {"early": np.mean(marks[:2]), "late": np.mean(marks[2:]), "held-out": held_out}
 
 
 def grids(seed, **settings):

@@ -110,8 +110,8 @@ class Family:
         hints = Hints(self.starts, True, {self.n + 1: 0.9}, True, self.n, few_rows=True)
         return Region(self.dimensions, lambda: hints, self.n + 1)
 
-    def losses(self, point):
-        """Return the loss on each fold."""
+    def losses(self, point, luck=1):
+        """Return the loss on each fold. Without `luck`, it is the loss on new data."""
         x = np.array(point[: self.n])
         loss = self.floor + self.steepness @ (x - self.centre) ** 2
         if self.boosts:
@@ -121,7 +121,7 @@ class Family:
             x = np.append(x, np.log([rate, travel]) / 5)
         shared = np.cos(self.waves @ x + self.phases).sum(axis=1) / 2
         own = np.sin(1e4 * (self.waves[:, 0, : self.n + self.boosts] @ x[: self.n + self.boosts]))
-        return loss + self.ease + self.luck * (0.75 * shared + 0.9 * own)
+        return loss + self.ease + luck * self.luck * (0.75 * shared + 0.9 * own)
 
     def cost(self, point):
         return 0.003 + self.seconds * np.exp(point[0] - 0.5) * (
@@ -145,7 +145,10 @@ MARKS, NO_ARM = np.array([1 / 8, 1 / 4, 1 / 2, 1]), 0.15
 
 
 def losses(track, seed, **options):
-    """Return how far the best finished arm is above the lowest floor, at each of the marks."""
+    """Return how far the best finished arm is above the lowest floor, at each of the marks.
+
+    Last comes the same for the winner on new data.
+    """
     families = TRACKS[track](np.random.default_rng(seed))
     ease = np.random.default_rng(seed).normal(0, 0.025, N_FOLDS)
 
@@ -166,7 +169,9 @@ def losses(track, seed, **options):
     for arm in ledger.finished:
         loss = families[ledger.branch.values[arm]].losses(ledger.points[arm]).mean() - floor
         best = np.where(ended[ledger.rows[arm]] <= MARKS, np.minimum(best, loss), best)
-    return best
+    winner = max(ledger.finished, key=ledger.belief.mean.__getitem__)
+    fresh = families[ledger.branch.values[winner]].losses(ledger.points[winner], luck=0)
+    return np.append(best, fresh.mean() - floor)
 
 
 def main():

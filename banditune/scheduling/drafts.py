@@ -73,7 +73,7 @@ class Drafts:
         # The other folds must still fit in the time if one of them turns out slow.
         seconds = self._budget.dearest_new_arm / (settings.slack if ledger.n_folds > 1 else 1)
         rounds = min(self._fidelities.rounds_in(seconds, curves.top[best]), region.largest_size)
-        rate = rate_for(rate, rounds / size / stretch, rate / settings.slowdown, rate)
+        rate = rate_for(rate, rounds / size / stretch, 0, rate)
         point = at_rate(region, draft, rate, stretch)
         point = region.with_size(point, max(min(region.size_of(point), rounds), 1))
         if region.size_of(point) <= size or ledger.is_tried(0, point):

@@ -89,13 +89,13 @@ class Forecast:
         # A failed arm counts as somewhat worse than the worst.
         y = np.full(len(scores), -np.arcsinh(gaps.max()) - 1)
         y[is_sound] = -np.arcsinh(gaps)
-        # A few near-equal scores must not be blown up into a pattern. The arms tried show only part
-        # of how much the region's scores vary.
-        width = max(y.std(), 1 / 3) * self._caution / settings.caution
+        # A few near-equal scores must not be blown up into a pattern.
+        width = max(y.std(), 1 / 3)
         y, slopes = (y - y.mean()) / width, np.zeros(len(errors))
         slopes[: len(y)][is_sound] = noise / unit / np.hypot(1, gaps) / width
         errors = errors * np.outer(slopes, slopes)
-        if progress >= settings.retune_growth * self._tuned_at:
+        # Tuning is slow, so it waits until the scores have doubled.
+        if progress >= 2 * self._tuned_at:
             known = Sites._make(column[: len(y)] for column in seen)
             self._surrogate.tune(known, y, errors[: len(y), : len(y)])
             self._tuned_at = progress

@@ -11,7 +11,6 @@ from banditune.scheduling.fidelity import Allowance
 from banditune.scheduling.forecast import CurveForecast
 from banditune.scheduling.pulls import WAIT, Pull, Start
 from banditune.scheduling.race import CurveRace, Race
-from banditune.scheduling.steps import StepLedger
 from banditune.support.arrays import TINY, Floats, Mask
 
 
@@ -65,19 +64,9 @@ class BestArm:
         return CurveRace(self._ledger, self._settings, eligible, self._forecast)
 
     def due(self, race: Race) -> Pull | None:
-        """The leader is due if spending on anything else could leave too little to finish it.
-
-        Training loops are also finished along the way, to show the forecast which early leads last.
-        """
+        """The leader is due if spending on anything else could leave too little to finish it."""
         ledger, budget = self._ledger, self._budget
-        if race.leader is None:
-            return None
-        if isinstance(ledger, StepLedger) and len(arms := race.contenders()):
-            wanted = self._settings.finishing * ledger.n_fits / ledger.length
-            is_late = ledger.running & (ledger.next_looks > np.median(ledger.looks))
-            if wanted > len(ledger.finished) + is_late.sum() + 1:
-                return race.pull(int(arms[race.gains(arms).argmax()]))
-        if not budget.is_urgent(race.leader):
+        if race.leader is None or not budget.is_urgent(race.leader):
             return None
         # The last fits can finish only one arm, so they wait for its rivals' first scores.
         waits = not budget.is_timed and ledger.awaited.any()

@@ -249,9 +249,9 @@ def _measure(scores: Floats, common: FoldEffects | None) -> FoldEffects:
     ease += common.ease if common else 0
     ease -= ease.mean()
     guess = Settings.guessed_luck**2 * (ease**2).sum() / (len(ease) - 1)
-    prior, weight = (common.variance, Settings.pool_weight) if common else (guess, 1)
-    pooled = (squares.sum() + weight * prior) / (freedom.sum() + weight)
-    variance = (squares + Settings.pool_weight * pooled) / (freedom + Settings.pool_weight)
+    # Each variance is pulled towards the more general one, as if by one more score.
+    pooled = (squares.sum() + (common.variance if common else guess)) / (freedom.sum() + 1)
+    variance = (squares + pooled) / (freedom + 1)
     # A group that has not met a fold may find it harder or easier than the others did.
     doubt = variance / (witnesses + 1) + guess * np.maximum(1 - witnesses, 0)
     return FoldEffects(ease, variance, doubt, residuals / np.sqrt(np.maximum(freedom, 1)))

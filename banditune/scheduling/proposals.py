@@ -16,8 +16,8 @@ class Proposer:
 
     Attributes
     ----------
-    opening : float
-        How many arms are first spread over the region.
+    opening : int
+        How many arms are first spread over the region: one a parameter, if no start is known.
     gain : float
         The expected improvement of the latest proposal, on the forecast's scale.
     """
@@ -40,8 +40,8 @@ class Proposer:
         self._forecast = forecast or Forecast(
             self._ledger, self._settings, [branch], fidelities.axis, self._caution
         )
-        spread = self._settings.spread_out * self._region.n_parameters
-        self.opening, self.gain = 0 if self._hints.trusted else spread, np.inf
+        self.opening = 0 if self._hints.trusted else self._region.n_parameters
+        self.gain = np.inf
 
     def start(self, allowance: Allowance) -> Pull:
         """Return the first pull of the branch's first start, on all the rows."""

@@ -37,8 +37,6 @@ class Settings:
     witnesses: int = 15
     # Until arms have been compared, their luck is taken as this share of the spread between folds.
     guessed_luck: float = 0.5
-    # A fold's or a family's own variance is pulled towards the common one by this many scores.
-    pool_weight: float = 2
     # The folds are measured again when their scores have grown by this factor.
     refit_growth: float = 1.06
 
@@ -54,8 +52,6 @@ class Settings:
     # A training loop is first judged after this share of its steps, and then at each doubling.
     # Earlier looks favour fast starters, and later ones leave too few steps for other arms.
     first_look: float = 1 / 12
-    # This share of the steps goes to finishing runs, which show the model which early leads last.
-    finishing: float = 0.3
 
     # ---- The choices of family, and of old or new
     # Tuning one parameter of a family may gain about this share of the gap between families.
@@ -77,8 +73,6 @@ class Settings:
     # On few rows, an arm that wins far from a known start owes more to luck than one near it. So
     # there the steps, and the surrogate's hopes for distant arms, shrink by this factor.
     caution: float = 0.65
-    # With no known start, this many arms a parameter are first spread over the region.
-    spread_out: float = 1.2
     # Gain is divided by cost to this power. The power is doubled for an unknown estimator, whose
     # cheap arms show the lie of the land, and halved without a clock, when cost is only a guess.
     thrift: float = 0.5
@@ -90,19 +84,16 @@ class Settings:
     # Gaps to the best score beyond this quantile are put on a log scale, so that one disaster does
     # not flatten the rest. Among steps most scores are early ones, and the quantile is 1 less this.
     squeeze: float = 0.8
-    # The medians and the width of log-normal priors. A few dozen noisy scores say little, so these
-    # do much of the work. A length is multiplied by the root of the number of parameters.
+    # The medians of standard log-normal priors. A few dozen noisy scores say little, so these do
+    # much of the work. A length is multiplied by the root of the number of parameters.
     length: float = 0.33
     noise: float = 0.1
-    prior_width: float = 0.7
     # The weight of a quadratic trend, which finds ridges such as that of rate against rounds.
     trend: float = 0.3
     # A new run's forecast is lowered by this much for each parameter at an end of its range.
     edge_penalty: float = 0.1
     # The share of an arm's luck with a fold that its close neighbours have too.
     shared_luck: float = 0.6
-    # The lengths are fitted again whenever the scores have grown by this factor.
-    retune_growth: float = 1.6
 
     # ---- Growth
     # The sizes that one pull scores differ by this factor: the peak is flat, and scoring costs.
@@ -123,7 +114,5 @@ class Settings:
     # Such drafts get this share of the budget, and none of them more than this share of theirs.
     draft_rate: float = 0.25
     draft_share: float = 0.4
-    # A rate is lowered by at most this factor, beyond which little is gained.
-    slowdown: float = 8
     # At a low rate, the score peaks at about this many times the product of rate and rounds.
     later_peak: float = 1.3

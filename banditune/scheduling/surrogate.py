@@ -63,15 +63,12 @@ class Surrogate:
 
     def tune(self, seen: Sites, y: Floats, errors: Floats) -> None:
         """Move the lengths and sizes towards their most probable values."""
-        inputs, width = _inputs(seen), self._settings.prior_width
+        inputs = _inputs(seen)
         by_feature = (inputs[:, None] - inputs).reshape(len(y) ** 2, -1) ** 2
         gaps = by_feature @ (self._owners[:, None] == np.unique(self._owners))
         shared_errors, fixed = self._split(errors)
-        fixed, own, identity = (
-            fixed + self._trend(seen, seen),
-            self._own(seen, seen),
-            np.eye(len(y)),
-        )
+        fixed += self._trend(seen, seen)
+        own, identity = self._own(seen, seen), np.eye(len(y))
 
         def loss(logs: Floats) -> tuple[float, Floats]:
             weights, sizes = np.exp(-2 * logs[: gaps.shape[1]]), np.exp(2 * logs[gaps.shape[1] :])
@@ -83,8 +80,8 @@ class Surrogate:
             residual = precision - np.outer(alpha, alpha)
             by_length = (residual * slope * (sizes[0] + shared_errors)).ravel() @ gaps * weights / 2
             gradient = np.append(by_length, [(residual * part).sum() for part in parts])
-            z = (logs - self._prior) / width
-            return (y @ alpha + z @ z) / 2 - np.log(factor.diagonal()).sum(), gradient + z / width
+            z = logs - self._prior
+            return (y @ alpha + z @ z) / 2 - np.log(factor.diagonal()).sum(), gradient + z
 
         bounds = self._prior[:, None] + [-2, 2]
         self._logs = minimize(

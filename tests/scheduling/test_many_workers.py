@@ -120,7 +120,7 @@ def test_many_workers_keep_a_cap_on_fits(repeatable, kind, cap):
 def test_many_workers_do_not_spend_a_cap_on_blind_proposals():
     def loss(**settings):
         options = {"fits": 120, "size": 64, "repeatable": False, **settings}
-        return np.mean([losses("families", seed, **options)[-1] for seed in range(4)])
+        return np.mean([losses("families", seed, **options)[-2] for seed in range(4)])
 
     assert loss() < 0.5 * loss(window_share=1)
 

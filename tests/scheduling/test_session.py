@@ -3,7 +3,6 @@
 from time import monotonic
 
 import pytest
-from scipy.stats import uniform
 
 from banditune import tune
 from banditune.objectives.functions import Function, Generator
@@ -46,14 +45,12 @@ def test_ask_and_tell_find_the_best_in_any_order_and_are_saved(kind, best, tmp_p
     assert {row["fit_time"] for row in ledger.history} <= {row["fit_time"] for row in again.history}
 
 
-def test_runs_are_finished_along_the_way_so_that_a_misleading_start_is_seen_through(monkeypatch):
-    def slow_starter(params):
-        return ((2 * epoch / 23 - 1) * params["a"] for epoch in range(24))
+def test_a_run_that_starts_slowly_and_ends_best_is_found():
+    def train(params):
+        floor = 0.4 * params["a"] + 0.1 * (params["b"] - 0.5) ** 2
+        return (floor + np.exp(-epoch * (0.1 + params["a"])) for epoch in range(24))
 
-    def best(**settings):
-        monkeypatch.setattr("banditune.search.tuning.Settings", lambda: Settings(**settings))
-        options = {"n_steps": 24, "max_steps": 300}
-        runs = [tune(slow_starter, {"a": uniform()}, random_state=s, **options) for s in range(4)]
-        return min(result.best_score for result in runs)
-
-    assert best() > 0.9 > best(finishing=0)
+    options = {"direction": "minimize", "n_steps": 24, "max_steps": 240}
+    scores = [tune(train, SQUARE, random_state=seed, **options).best_score for seed in range(3)]
+    # The least is 0.05, and the quickest starter ends at 0.4.
+    assert np.median(scores) < 0.08

@@ -48,9 +48,7 @@ def test_every_saved_score_is_taken_up(release, name, tmp_path):
 
 def test_a_saved_c_is_taken_up_as_its_alpha(tmp_path):
     search = SEARCHES["classification"](unpack("0.1.0", "classification", tmp_path))
-    assert search.cv_results_["params"][
-        search.cv_results_["estimator"].tolist().index("linear")
-    ] == {"model__alpha": 2.0}
+    assert search.cv_results_["param_model__alpha"].compressed()[0] == 1 / 0.5
 
 
 def test_stored_predictions_are_those_of_a_fresh_search(tmp_path):
