@@ -83,7 +83,7 @@ class Forecast:
         """Fit the scores, whose `errors` are in units of the noise. Return them as standardised."""
         settings, is_sound = self._settings, scores > -np.inf
         noise, gaps = self._ledger.belief.noise, scores.max() - scores[is_sound]
-        share = 1 - settings.squeeze if self._ledger.is_sequential else settings.squeeze
+        share = 1 / 2 if self._ledger.is_sequential else settings.squeeze
         unit = float(max(np.sort(gaps)[int(len(gaps) * share)], noise / 2) or gaps.max() or 1)
         gaps = np.minimum(gaps, unit / TINY) / unit
         # A failed arm counts as somewhat worse than the worst.

@@ -82,7 +82,7 @@ class Settings:
 
     # ---- The surrogate, on the unit cube and for standardised scores
     # Gaps to the best score beyond this quantile are put on a log scale, so that one disaster does
-    # not flatten the rest. Among steps most scores are early ones, and the quantile is 1 less this.
+    # not flatten the rest. Among steps most scores are early ones, and the median serves.
     squeeze: float = 0.8
     # The medians of standard log-normal priors. A few dozen noisy scores say little, so these do
     # much of the work. A length is multiplied by the root of the number of parameters.

@@ -1,8 +1,8 @@
 """The Gaussian process that models scores over parameters and, where there is one, a fidelity.
 
-A score is ``trend + shared + own + error + noise``. The trend is quadratic, and the shared part has
-a Matérn kernel with a length for each parameter. With a fidelity both vary along it too, so that a
-few long runs show which early leads last; the own part is then what no neighbour tells of a run.
+A score is ``trend + shared + own + error + noise``. The shared part has a Matérn kernel with a
+length for each parameter. With a fidelity it varies along that too, so that a few long runs show
+which early leads last; the own part is then what no neighbour tells of a run.
 """
 
 import math
@@ -130,19 +130,16 @@ class Surrogate:
         return (one.arms[:, None] == other.arms) * (1 / 2 + 2 * np.outer(one.depth, other.depth))
 
     def _trend(self, one: Sites, other: Sites | None) -> Any:
-        """Return the kernel of a random quadratic form about the centre, which tilts with depth."""
+        """Return the kernel of a random line in depth or, with no fidelity, a quadratic form."""
 
         def products(a: Floats, b: Floats) -> Floats:
             return (a * a).sum(axis=1) if other is None else a @ b.T
 
+        if self._has_fidelity:
+            # A quadratic form would carry the early scores' pattern to the end, where it misleads.
+            return 1 + 2 * products(one.depth[:, None], (other or one).depth[:, None])
         a, b = one.features - 1 / 2, (other or one).features - 1 / 2
-        scale = UNIT_VARIANCE * max(a.shape[1], 1)
-        quadratic = self._trend_weight * (products(a, b) / scale) ** 2
-        if not self._has_fidelity:
-            return quadratic
-        # All runs also share a level, and a rise with depth that is large beside their differences.
-        depths = products(one.depth[:, None], (other or one).depth[:, None])
-        return (1 + depths) * quadratic + 1 + 2 * depths
+        return self._trend_weight * (products(a, b) / (UNIT_VARIANCE * max(a.shape[1], 1))) ** 2
 
 
 def _inputs(sites: Sites) -> Floats:

@@ -2,6 +2,7 @@
 
 from time import monotonic
 
+import numpy as np
 import pytest
 
 from banditune import tune
