@@ -27,7 +27,7 @@ from benchmarks.replay import replay
 from benchmarks.simulated import TRACKS, Family, losses, simulate
 
 # For these, what is halved and doubled is the distance from 1.
-NEAR_ONE = {"slack", "refit_growth", "retune_growth", "level_ratio", "later_peak", "squeeze"}
+NEAR_ONE = {"slack", "refit_growth", "level_ratio", "later_peak", "squeeze"}
 NEAR_ONE |= {"caution", "shared_luck", "headroom"}
 
 

@@ -321,9 +321,11 @@ class Bandit(BanditAnalysis):
         n_asked = min(len(rewards), self.belief.pending.item(index))
         self.belief.reserve(index, -n_asked)
         self._has_unasked |= n_asked < len(rewards)
-        if self._ignores_rewards and n_asked:
+        if not self._ignores_rewards:
+            return n_asked
+        if n_asked:
             strata.record(self._strata["asked"], self._in_flight, index, summary(rewards[:n_asked]))
-        if self._ignores_rewards and n_asked < len(rewards):
+        if n_asked < len(rewards):
             active = frozenset(self._offered.tolist())
             strata.record(self._strata["unasked"], active, index, summary(rewards[n_asked:]))
         return n_asked

@@ -196,35 +196,44 @@ class Learner:
 
     def update(self, index: Index, reward: Any) -> None:
         """Take the reward of a pull that is not, or no longer, counted as in flight."""
-        cell, reward = self._cell(index, reward)
-        added = self._tally(cell, (1, reward, 0.0), reward, reward)
+        (cell, reward), xp = self._cell(index, reward), self._xp
+        read, hypot = xp.read, xp.hypot
+        if not self.n_rewards:
+            self._low = self._high = reward
+        elif xp is ON_ARRAYS or not self._low <= reward <= self._high:
+            self._low, self._high = xp.minimum(self._low, reward), xp.maximum(self._high, reward)
+        self.step += 1
+        self.n_rewards = total = self.n_rewards + 1
+        self.count[cell] = read(self.count, cell) + 1
+        # Welford's updates are `pooled` for one reward, and take half as long.
+        self.seen[cell] = n = read(self.seen, cell) + 1
+        average = read(self.average, cell)
+        self.average[cell] = average + (reward - average) / n
+        added = (reward - average) * (1 - 1 / n) ** 0.5
+        self.scatter[cell] = hypot(read(self.scatter, cell), added)
+        surprise = reward - self._total_mean
+        self._total_mean = self._total_mean + surprise / total
+        self._total_scatter = hypot(self._total_scatter, surprise * (1 - 1 / total) ** 0.5)
+        self._dof, self._scale = self._dof + (n > 1), None
         residual = self._absorb(cell, reward)
-        self._residual = self._xp.hypot(self._residual, added if residual is None else residual)
+        self._residual = hypot(self._residual, added if residual is None else residual)
 
     def update_many(self, rows_of: dict[int, Ints], rewards: Floats, contexts: Any) -> None:
         """Take each arm's rows of rewards in one bandit, as `update` would take them in turn."""
+        ends = [*self.reward_range, float(rewards.min()), float(rewards.max())]
+        self._low, self._high, self._scale = min(ends), max(ends), None
         for arm, rows in rows_of.items():
-            own = rewards[rows]
-            added = self._tally(arm, summary(own), float(own.min()), float(own.max()))
+            told = summary(own := rewards[rows])
+            self.step += len(own)
+            self.count[arm] += len(own)
+            total = self.n_rewards, self._total_mean, self._total_scatter
+            (self.n_rewards, self._total_mean, self._total_scatter), _ = pooled(total, told)
+            before = self.seen.item(arm), self.average.item(arm), self.scatter.item(arm)
+            (self.seen[arm], self.average[arm], self.scatter[arm]), added = pooled(before, told)
+            self._dof += len(own) if before[0] else len(own) - 1
             x = contexts.take(rows, axis=0) if self.contextual else None
             residual = self._absorb_many(arm, own, x)
             self._residual = math.hypot(self._residual, added if residual is None else residual)
-
-    def _tally(self, cell: Any, told: Summary, low: Any, high: Any) -> Any:
-        """Count in an arm's new rewards, from `low` to `high`. Return the scatter that they add."""
-        xp = self._xp
-        if self.n_rewards:
-            low, high = xp.minimum(low, self._low), xp.maximum(high, self._high)
-        self._low, self._high, self._scale = low, high, None
-        self.step += told[0]
-        self.count[cell] = xp.read(self.count, cell) + told[0]
-        total = self.n_rewards, self._total_mean, self._total_scatter
-        (self.n_rewards, self._total_mean, self._total_scatter), _ = pooled(total, told, xp.hypot)
-        own = xp.read(self.seen, cell), xp.read(self.average, cell), xp.read(self.scatter, cell)
-        merged, added = pooled(own, told, xp.hypot)
-        self.seen[cell], self.average[cell], self.scatter[cell] = merged
-        self._dof = self._dof + xp.where(own[0], told[0], told[0] - 1)
-        return added
 
     def _absorb(self, cell: Any, total: Any, n: int = 1) -> Any:
         """Update `estimate` for `n` rewards of this sum.

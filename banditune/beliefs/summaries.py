@@ -27,9 +27,9 @@ def summary(rewards: Any) -> Summary:
     return len(rewards), float(rewards[0] + mean), length(shifted - mean)
 
 
-def pooled(old: Summary, new: Summary, hypot: Any = math.hypot) -> tuple[Summary, Any]:
+def pooled(old: Summary, new: Summary) -> tuple[Summary, Any]:
     """Return the summary of both samples, and the scatter that the new one adds (Chan's update)."""
     n, gap = old[0] + new[0], new[1] - old[1]
     share = new[0] / n
-    added = hypot(new[2], gap * (old[0] * share) ** 0.5)
-    return (n, old[1] + gap * share, hypot(old[2], added)), added
+    added = math.hypot(new[2], gap * (old[0] * share) ** 0.5)
+    return (n, old[1] + gap * share, math.hypot(old[2], added)), added

@@ -9,7 +9,7 @@ import numpy as np
 from banditune.beliefs.checks import check_number
 from banditune.beliefs.learner import untried_first
 from banditune.beliefs.protocol import Belief, Index
-from banditune.policies.picking import TIE_WIDTH, leaders, pick_among
+from banditune.policies.picking import TIE_WIDTH, leaders, pick_among, pick_leader
 
 # Arms are set aside by their mean plus this many spreads, so that one unlucky pull is not fatal.
 BENEFIT_OF_DOUBT = 2.0
@@ -57,7 +57,7 @@ class Greedy:
 
     def choose(self, belief: Belief, rng: np.random.Generator) -> Index:
         """Pick one of the arms with the highest mean."""
-        return pick_among(leaders(belief.mean, belief), rng)
+        return pick_leader(belief.mean, belief, rng)
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,8 @@ class EpsilonGreedy:
     def choose(self, belief: Belief, rng: np.random.Generator) -> Index:
         """Pick any arm with probability ε, else a leader."""
         explores = _coin(self.epsilon / (1 + self.decay * belief.step), belief, rng)
+        if explores is False:
+            return pick_leader(belief.mean, belief, rng)
         return pick_among(leaders(belief.mean, belief) | explores, rng)
 
 

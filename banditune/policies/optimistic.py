@@ -8,7 +8,7 @@ import numpy as np
 from banditune.beliefs.checks import check_number
 from banditune.beliefs.learner import untried_first
 from banditune.beliefs.protocol import Belief, Index
-from banditune.policies.picking import leaders, pick_among
+from banditune.policies.picking import pick_leader
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class UCB:
         """Pick one of the arms with the highest bound."""
         width = np.maximum(belief.scale / np.sqrt(np.maximum(belief.count, 1)), belief.spread)
         bound = belief.mean + self.c * math.sqrt(math.log(belief.step + 1)) * width
-        return pick_among(leaders(untried_first(bound, belief.count), belief), rng)
+        return pick_leader(untried_first(bound, belief.count), belief, rng)
 
 
 @dataclass(frozen=True)
@@ -59,4 +59,4 @@ class Thompson:
 
     def choose(self, belief: Belief, rng: np.random.Generator) -> Index:
         """Draw a plausible mean for each arm and pick the highest."""
-        return pick_among(leaders(belief.draw(rng), belief), rng)
+        return pick_leader(belief.draw(rng), belief, rng)

@@ -38,3 +38,14 @@ def largest(values: NDArray[Any]) -> Any:
 def leaders(values: Floats, belief: Belief) -> Mask:
     """Mark the largest values in each row, which are in the units of the rewards."""
     return values >= largest(values) - TIE_WIDTH * belief.scale
+
+
+def pick_leader(values: Floats, belief: Belief, rng: np.random.Generator) -> Index:
+    """Return the position of a random one of the `leaders` in each row."""
+    if values.ndim == 1 and isinstance(scale := belief.scale, float):
+        # Ties are rare, and a look at the runner-up is the quickest way to rule one out.
+        best, rest = int(values.argmax()), values.astype(float)
+        rest[best] = -np.inf
+        if rest.item(rest.argmax()) < values.item(best) - TIE_WIDTH * scale:
+            return best
+    return pick_among(leaders(values, belief), rng)

@@ -37,8 +37,8 @@ class Forecast:
     ----------
     skipped : int or None
         An axis that is not searched.
-    caution : float
-        Below 1, it narrows the hopes for arms that are far from those tried.
+    is_cautious : bool
+        Whether proposals must keep near the arms tried.
 
     Attributes
     ----------
@@ -52,12 +52,12 @@ class Forecast:
         settings: Settings,
         branches: list[int],
         skipped: int | None = None,
-        caution: float = 1,
+        is_cautious: bool = False,
     ) -> None:
-        self._ledger, self._settings, self._caution = ledger, settings, caution
+        self._ledger, self._settings = ledger, settings
         self.encode = PointEncoder({branch: ledger.regions[branch] for branch in branches}, skipped)
         # A trend lures proposals far away, where a cautious search must not go.
-        trend = settings.trend if caution == 1 else 0
+        trend = 0 if is_cautious else settings.trend
         self._surrogate = Surrogate(self.encode.owners, settings, trend, ledger.is_sequential)
         self._tuned_at, self.bar = settings.parents, -math.inf
 

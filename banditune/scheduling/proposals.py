@@ -38,7 +38,7 @@ class Proposer:
         self._caution = self._settings.caution if is_cautious else 1
         self._curve_forecast = forecast
         self._forecast = forecast or Forecast(
-            self._ledger, self._settings, [branch], fidelities.axis, self._caution
+            self._ledger, self._settings, [branch], fidelities.axis, is_cautious
         )
         self.opening = 0 if self._hints.trusted else self._region.n_parameters
         self.gain = np.inf

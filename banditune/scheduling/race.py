@@ -73,18 +73,15 @@ class Race:
     def unjudged(self) -> Ints:
         """Return the paused arms that the folds so far give no good ground for pausing.
 
-        They have never lost a fold to the leader, or have played too few of the folds. If
-        there are none, but too few arms have played to show the noise, the runner-up is returned.
+        They have never lost a fold to the leader. If there are none, but too few arms have played
+        to show the noise, the runner-up is returned.
         """
         ledger, belief = self._ledger, self._belief
         if self.leader is None or self.leader not in ledger.finished:
             return np.zeros(0, np.intp)
         paused = np.flatnonzero(ledger.idle & (self.mean > -np.inf))
         clearly = self._settings.clear_loss * belief.spread[paused]
-        lost = belief.deficits(self.leader)[paused] > clearly
-        arms = paused[
-            ~lost | (ledger.played.values[paused] < self._settings.least_share * ledger.n_folds)
-        ]
+        arms = paused[~(belief.deficits(self.leader)[paused] > clearly)]
         if len(arms) or ledger.n_in_flight or belief.witnesses >= self._settings.least_witnesses:
             return arms
         return paused[np.argsort(-self.mean[paused], kind="stable")[:1]]

@@ -45,8 +45,6 @@ class Settings:
     chance: float = 0.02
     # An arm has lost a fold to the leader only if it is behind by this share of its own spread.
     clear_loss: float = 0.25
-    # An arm cannot be ruled out before it has played this share of the folds.
-    least_share: float = 0.1
     # A search cannot settle until each fold has been played by this many different arms.
     least_witnesses: int = 3
     # A training loop is first judged after this share of its steps, and then at each doubling.
@@ -71,7 +69,7 @@ class Settings:
     moved: float = 4.5
     step: float = 0.22
     # On few rows, an arm that wins far from a known start owes more to luck than one near it. So
-    # there the steps, and the surrogate's hopes for distant arms, shrink by this factor.
+    # there the steps shrink by this factor.
     caution: float = 0.65
     # Gain is divided by cost to this power. The power is doubled for an unknown estimator, whose
     # cheap arms show the lie of the land, and halved without a clock, when cost is only a guess.

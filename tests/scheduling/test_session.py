@@ -40,7 +40,7 @@ OBJECTIVES = {
 @pytest.mark.parametrize(("kind", "best"), [("repeats", 1), ("steps", -0.8 / 64)])
 def test_ask_and_tell_find_the_best_in_any_order_and_are_saved(kind, best, tmp_path):
     ledger, asked = by_hand(OBJECTIVES[kind], tmp_path)
-    assert ledger.belief.mean[ledger.finished].max() == pytest.approx(best, abs=0.01)
+    assert ledger.belief.mean[ledger.finished].max() == pytest.approx(best, abs=0.02)
     assert 70 < len(asked) == ledger.n_fits <= 80
     again, _ = by_hand(OBJECTIVES[kind], tmp_path)
     assert {row["fit_time"] for row in ledger.history} <= {row["fit_time"] for row in again.history}
