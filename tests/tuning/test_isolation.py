@@ -252,7 +252,10 @@ def test_a_call_may_change_its_parameters(options):
 @needs_posix
 @pytest.mark.parametrize(("at", "has_winner"), [(1, False), (50, True)])
 @pytest.mark.parametrize("is_generator", [False, True])
-def test_ctrl_c_leaves_the_result_so_far(at, has_winner, is_generator):
+def test_ctrl_c_leaves_the_result_so_far(at, has_winner, is_generator, request):
+    # A shell starts a background job with Ctrl-C ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
     calls, begun, ended = [], [], []
 
     def step(params):
