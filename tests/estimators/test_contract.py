@@ -1,6 +1,7 @@
 """What must hold for every class that an adapter matches, bare and inside each wrapper."""
 
 import re
+import sys
 from importlib import import_module
 from inspect import getmembers, isclass, signature
 
@@ -46,6 +47,9 @@ READERS = ("predict", "staged_", "decision_function", "apply", "calc_leaf", "kne
 def classes_of(package):
     if package == "sklearn":
         return [kind for _, kind in all_estimators()]
+    if package == "catboost" and sys.version_info >= (3, 15):
+        # It has no build for this Python.
+        return []
     found = (kind for _, kind in getmembers(import_module(package), isclass))
     estimators = (kind for kind in found if hasattr(kind, "__sklearn_tags__"))
     return [kind for kind in estimators if not re.fullmatch(UNSEARCHABLE, kind.__name__)]

@@ -45,6 +45,7 @@ def test_a_search_that_keeps_none_misses_none(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "families"),
     [("deleted", ["linear", "neighbours", "svm"]), ("truncated", ["catboost", "linear"])],
+    ids=["deleted", "truncated, with catboost"],
 )
 def test_an_ensemble_stays_the_same(damage, families, tmp_path):
     options = {"time_budget": None, "max_fits": 8, "cv": 2, "random_state": 0}

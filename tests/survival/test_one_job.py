@@ -94,7 +94,7 @@ SETTINGS = {
     "patched function": ("helper()", "shop.helper = lambda: value"),
     "decorated functions": ("(cached() + weigh(0)) / 2", "shop.PRICE = value"),
     "closures": ("set_rate(PRICE) or get_rate()", "shop.PRICE = value"),
-    "import by C code": ("PRICE * time.strptime('1', '%d').tm_mday", "shop.PRICE = value"),
+    "import by C code": ("PRICE * time.strptime('1', '%H').tm_hour", "shop.PRICE = value"),
     "lock and log": ("locked()", "shop.PRICE = value"),
 }
 
