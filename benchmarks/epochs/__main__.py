@@ -1,4 +1,4 @@
-"""python -m benchmarks.epochs [--seeds 6] [--peers FILE]
+"""python -m benchmarks.epochs [--seeds 12] [--peers FILE]
 
 Each peer gets the epochs of 30 whole trainings. `tune` is run afresh under each smaller cap.
 """
@@ -44,7 +44,7 @@ def best_peer(runs, task, seeds, budget):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--seeds", type=int, default=12)
     parser.add_argument("--peers", type=Path, default=Path("benchmarks/runs/epochs.jsonl"))
     given = parser.parse_args()
     warnings.simplefilter("ignore")
