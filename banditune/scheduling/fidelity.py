@@ -13,8 +13,8 @@ import numpy as np
 
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.features import Points, linear_trend, log_values
-from banditune.scheduling.pulls import Pull, Watch, with_code
-from banditune.space.dimensions import Point
+from banditune.scheduling.pulls import Pull, Watch
+from banditune.space.dimensions import Point, with_code
 from banditune.space.region import Region
 from banditune.support.arrays import TINY, Floats, Ints
 

@@ -7,7 +7,7 @@ from enum import StrEnum
 from functools import partial
 
 from banditune.scheduling.settings import Settings
-from banditune.space.dimensions import Point
+from banditune.space.dimensions import Point, with_code
 
 # The axis of a fidelity that counts training rows, which are no parameter of an arm.
 ROWS = -1
@@ -151,11 +151,6 @@ class Pull:
 
 # Stands for a pull where a rule applies but must first see more results.
 WAIT = Pull(-1, (), -1)
-
-
-def with_code(point: Point, axis: int, code: float) -> Point:
-    """Return a point with one code replaced."""
-    return (*point[:axis], code, *point[axis + 1 :])
 
 
 class Status(StrEnum):

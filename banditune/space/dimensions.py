@@ -30,6 +30,11 @@ N_DRAWS = 10_000
 ROUNDING = 1e-9
 
 
+def with_code(point: Point, axis: int, code: float) -> Point:
+    """Return a point with one code replaced."""
+    return (*point[:axis], code, *point[axis + 1 :])
+
+
 def is_number(value: object) -> bool:
     """Tell a real number from a bool, NaN and anything else."""
     return isinstance(value, Real) and not isinstance(value, bool) and value == value

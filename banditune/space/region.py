@@ -8,7 +8,7 @@ from itertools import chain
 
 import numpy as np
 
-from banditune.space.dimensions import Dimension, Point, Product
+from banditune.space.dimensions import Dimension, Point, Product, with_code
 
 # To find an arm that a constraint allows, this many are drawn, in batches. A finite region is
 # then scanned in full, if that takes no more than some seconds.
@@ -147,7 +147,7 @@ class Region(Product):
     def with_nearest(self, point: Point, axis: int, value: float) -> Point:
         """Return a point with one parameter as near to a value as the space allows."""
         code = self.dimensions[axis].nearest_codes(np.array([value])).item()
-        return (*point[:axis], code, *point[axis + 1 :])
+        return with_code(point, axis, code)
 
     def with_size(self, point: Point, size: float) -> Point:
         """Return the point on the same curve that is nearest to a size."""

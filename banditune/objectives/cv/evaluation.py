@@ -309,12 +309,12 @@ class CrossValidation:
         test, errors = self._metrics(fitted, fitted.test, fitted.transformed, strict)
         metric = steering_metric(list(test), self.problem.scoring.refit)
         seconds = perf_counter() - start
-        score = Score(test[metric], test, {}, fit_time, seconds, rounds=fitted.rounds)
-        if not np.isfinite(score.value):
-            error = errors.get(metric, f"The score is {score.value}.")
-            return replace(score, value=math.nan, error=error)
+        value, rounds = test[metric], fitted.rounds
+        if not np.isfinite(value):
+            error = errors.get(metric, f"The score is {value}.")
+            return Score(math.nan, test, {}, fit_time, seconds, error, rounds)
         train = self._metrics(fitted, fitted.train, None, strict)[0] if self.train_scores else {}
-        return replace(score, train=train, kept=kept)
+        return Score(value, test, train, fit_time, seconds, rounds=rounds, kept=kept)
 
     def _metrics(
         self, fitted: _Fitted, rows: Ints, X: Any, strict: bool
