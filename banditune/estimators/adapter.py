@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from banditune.support.memo import Memo
+
 WEIGHTS = "sample_weight"
 # From this many training rows on, large trees pay, and one fold ranks arms well.
 MANY_ROWS = 20_000
@@ -33,12 +35,14 @@ class Sample(NamedTuple):
     """Some rows, with their targets and their parameters for `fit`.
 
     `sizes` are those to which the model will be cut, for an adapter that must save them as it fits.
+    A `memo` lasts from fit to fit, for work that is the same in several, such as binning.
     """
 
     X: Any
     y: Any
     params: Params
     sizes: Sequence[int] = ()
+    memo: Memo | None = None
 
 
 class Adapter:

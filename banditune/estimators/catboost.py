@@ -6,11 +6,12 @@ are shared only where none of them differs between the sizes, and early stopping
 values for the limit.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from itertools import pairwise
 from numbers import Real
-from typing import Any
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
@@ -20,6 +21,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from banditune.estimators.adapter import (
     MANY_ROWS,
     WEIGHTS,
+    Look,
     Params,
     Sample,
     Shape,
@@ -38,6 +40,7 @@ from banditune.estimators.learners import (
     learner,
     threads,
 )
+from banditune.support.memo import digest
 
 FEW_ROUNDS = 200
 # CatBoost refuses two spellings of one parameter.
@@ -59,6 +62,11 @@ SHRINKING = (
 UNCUTTABLE = ("text_features", "embedding_features")
 # With these losses, a GPU refuses trees deeper than 8.
 PAIRWISE = ("YetiRankPairwise", "PairLogitPairwise", "QueryCrossEntropy")
+# No bin depends on these parameters. With more rows than this, a sample of them sets the edges.
+BINLESS = {*ROUNDS, *RATE, *DEPTH, *PENALTY, *COLUMNS, *LOSS, STEPS, COMBINATIONS, "cat_features"}
+BINLESS |= {"random_strength", "bagging_temperature", "subsample", "bootstrap_type", "silent"}
+BINLESS |= {"random_state", "random_seed", "thread_count", "verbose", "allow_writing_files"}
+ALL_BINNED = 200_000
 
 
 class CatBoost(Booster):
@@ -146,6 +154,21 @@ class CatBoost(Booster):
         (smaller := copy(model)).shrink(min(size, model.tree_count_))
         return smaller
 
+    def fit_lean(self, model: Any, train: Sample) -> Any:
+        return self.fit(model, _binned(model, train))
+
+    def fit_watched(self, model: Any, train: Sample, sizes: Sequence[int], look: Look) -> None:
+        """It cannot predict while it trains, but goes on from a snapshot as if it had not stopped."""
+        if not isinstance(setting(model, *LOSS), str | None):
+            return
+        train = _binned(model, train)
+        with TemporaryDirectory() as folder:
+            files = {"train_dir": folder, "snapshot_file": "snapshot", "allow_writing_files": True}
+            for size in sizes:
+                stage = copy(model).set_params(save_snapshot=True, **files)
+                if look(stage.fit(train.X, train.y, callbacks=[_Until(size)], **train.params)):
+                    return
+
     def rounds(self, model: Any) -> int:
         return int(setting(model, *ROUNDS) or 1000)
 
@@ -196,6 +219,32 @@ class CatBoost(Booster):
         if weights is not None and len(weights) == len(classes):
             return np.asarray(weights)[numbers]
         return np.where(numbers == 1, setting(model, "scale_pos_weight") or 1, 1)
+
+
+class _Until(NamedTuple):
+    """A callback that ends a fit after so many rounds."""
+
+    rounds: int
+
+    def after_iteration(self, progress: Any) -> bool:
+        return progress.iteration < self.rounds
+
+
+def _binned(model: Any, train: Sample) -> Sample:
+    """Return the rows already binned, wherever that gives the bins that `fit` would find."""
+    from catboost import Pool
+
+    params, memo = model.get_params(), train.memo
+    is_usual = params.keys() <= BINLESS and train.params.keys() <= {WEIGHTS}
+    categories = params.get("cat_features")
+    if not (memo and is_usual and len(train.y) <= ALL_BINNED):
+        return train
+    if (rows := memo.get(key := digest((train.X, train.y, train.params, categories)))) is None:
+        rows = Pool(train.X, train.y, categories, weight=train.params.get(WEIGHTS))
+        rows.quantize()
+        if key:
+            memo.keep(key, rows, rows.num_row() * (4 * rows.num_col() + 8))
+    return Sample(rows, None, {})
 
 
 def _unset(model: Any, *names: str) -> None:

@@ -1,7 +1,9 @@
 """LightGBM."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Integral
+from pkgutil import resolve_name
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_clas
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.metaestimators import available_if
 
-from banditune.estimators.adapter import WEIGHTS, Look, Sample, copy_with, only_listed
+from banditune.estimators.adapter import WEIGHTS, Look, Params, Sample, copy_with, only_listed
 from banditune.estimators.boosting import RATE, ROUNDS, Booster, setting
 from banditune.estimators.learners import (
     LEAFWISE,
@@ -20,6 +22,15 @@ from banditune.estimators.learners import (
     learner,
     threads,
 )
+from banditune.support.memo import Memo, digest
+
+# The parameters that `fit` hands to the booster as they are, and on which no bin's edges depend.
+TREE_PARAMS = {"n_estimators", "learning_rate", "num_leaves", "max_depth", "min_child_samples"}
+TREE_PARAMS |= {"min_child_weight", "min_split_gain", "reg_alpha", "reg_lambda", "colsample_bytree"}
+TREE_PARAMS |= {"subsample", "subsample_freq", "feature_fraction", "bagging_fraction"}
+TREE_PARAMS |= {"bagging_freq", "lambda_l1", "lambda_l2", "extra_trees", "path_smooth"}
+# A fold is kept binned in at most this many ways.
+MOST_BINNINGS = 4
 
 
 class LightGBM(Booster):
@@ -87,15 +98,35 @@ class LightGBM(Booster):
         if callable(model.objective) or not (usual and (is_array or is_frame)):
             return None
         trees = _Classifier(model, np.unique(train.y)) if classifies else _Regressor(model)
-
-        def take_over(progress: Any) -> None:
-            trees.booster_ = progress.model
-            raise _Started
-
-        with suppress(_Started):
-            self.fit(model, train, take_over)
+        params = model.get_params(deep=False)
+        own = {name: params.pop(name) for name in sorted(TREE_PARAMS & params.keys())}
+        # As `fit` does, since LightGBM would take this for a second spelling of the rounds.
+        del own["n_estimators"]
+        leaf_rows = own.get("min_child_samples")
+        is_shared = train.memo and isinstance(leaf_rows, Integral) and None not in own.values()
+        key = is_shared and digest((type(model), params, list(own), X, train.y, train.params))
+        kept: list[_Bins] = (key and train.memo and train.memo.get(key)) or []
+        if bins := next((bins for bins in kept if bins.least <= leaf_rows <= bins.most), None):
+            trees.booster_ = resolve_name("lightgbm.Booster")(bins.params | own, bins.rows)
+            trees.booster_.update()
+        else:
+            trees.booster_, used = self._first_round(model, train)
+            if key and train.memo:
+                _keep_bins(train.memo, key, trees.booster_, used, leaf_rows)
         trees.tree_counts_ = [trees.booster_.current_iteration()]
         return trees
+
+    def _first_round(self, model: Any, train: Sample) -> tuple[Any, Params]:
+        """Have the model's own `fit` play one round. Return the booster and its parameters."""
+
+        def take_over(progress: Any) -> None:
+            raise _Started(progress.model, progress.params)
+
+        try:
+            self.fit(model, train, take_over)
+        except _Started as started:
+            return started.args[0], started.args[1]
+        raise AssertionError("LightGBM played no round.")
 
     def fit_until_stopped(self, model: Any, train: Sample, stop: Sample, patience: int) -> Any:
         import lightgbm
@@ -143,6 +174,32 @@ class LightGBM(Booster):
                 weights[y == classes[-1]] *= float(setting(model, "pos_bagging_fraction") or 1)
                 weights[y != classes[-1]] *= float(setting(model, "neg_bagging_fraction") or 1)
         return weights
+
+
+@dataclass
+class _Bins:
+    """Binned rows, which serve any number of rows in a leaf from `least` to `most`.
+
+    LightGBM leaves out the columns that no such leaf could split. So two numbers that give the
+    same `counts` of bins give the same rows, and so does each number between them.
+    """
+
+    rows: Any
+    params: Params
+    counts: list[int]
+    least: int
+    most: int
+
+
+def _keep_bins(memo: Memo, key: bytes, booster: Any, params: Params, leaf_rows: int) -> None:
+    rows, kept = booster.train_set, memo.get(key) or []
+    counts = [rows.feature_num_bin(column) for column in range(rows.num_feature())]
+    if same := next((bins for bins in kept if bins.counts == counts), None):
+        same.least, same.most = min(same.least, leaf_rows), max(same.most, leaf_rows)
+    elif len(kept) < MOST_BINNINGS:
+        kept.append(_Bins(rows, params, counts, leaf_rows, leaf_rows))
+        # A bin takes a byte or two, and a row's target and weight eight.
+        memo.keep(key, kept, MOST_BINNINGS * rows.num_data() * (2 * len(counts) + 8))
 
 
 class _Started(Exception):

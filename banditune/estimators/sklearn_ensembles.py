@@ -1,12 +1,16 @@
 """scikit-learn's forests and boosters."""
 
+from collections import deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils.class_weight import compute_sample_weight
 
-from banditune.estimators.adapter import WEIGHTS, Adapter, Params, Sample, Shape, copy_with
+from banditune.estimators.adapter import WEIGHTS, Adapter, Look, Params, Sample, Shape, copy_with
 from banditune.estimators.boosting import RATE, ROUNDS, TREE_COSTS, Booster
 from banditune.estimators.learners import (
     LEAFWISE,
@@ -16,6 +20,7 @@ from banditune.estimators.learners import (
     StagedModel,
     learner,
 )
+from banditune.support.memo import Memo, digest
 
 
 class Forest(Adapter):
@@ -62,6 +67,37 @@ class HistGradientBoosting(Booster):
         scores = {n: getattr(model, n)[: size + 1] for n in ("train_score_", "validation_score_")}
         return copy_with(model, max_iter=size, _predictors=model._predictors[:size], **scores)
 
+    def fit_lean(self, model: Any, train: Sample) -> Any:
+        with _shared_bins(model, train.memo):
+            return self.fit(model, train)
+
+    def fit_watched(self, model: Any, train: Sample, sizes: Sequence[int], look: Look) -> None:
+        """It has no callback, and `warm_start` would predict all training rows at each size.
+
+        So the look is taken when a round asks the loss for its gradients.
+        """
+        ahead, get_loss = deque(sizes), model._get_loss
+
+        def look_at_next() -> bool:
+            return look(copy_with(self.cut(model, ahead.popleft()), _in_fit=False))
+
+        def watched(gradient: Any, **arguments: Any) -> Any:
+            if len(model._predictors) == ahead[0] and look_at_next():
+                raise _Ended
+            return gradient(**arguments)
+
+        def watched_loss(**arguments: Any) -> Any:
+            loss = get_loss(**arguments)
+            name = "gradient" if loss.constant_hessian else "gradient_hessian"
+            return copy_with(loss, **{name: partial(watched, getattr(loss, name))})
+
+        model._get_loss = watched_loss
+        with suppress(_Ended):
+            self.fit_lean(model, train)
+            # A fit that stopped by itself is also the fit of each larger size.
+            while ahead and not look_at_next():
+                pass
+
     def fit_until_stopped(self, model: Any, train: Sample, stop: Sample, patience: int) -> Any:
         model.set_params(early_stopping=True, n_iter_no_change=patience, scoring="loss")
         rows = {"X_val": stop.X, "y_val": stop.y, "sample_weight_val": stop.params.get(WEIGHTS)}
@@ -73,6 +109,35 @@ class HistGradientBoosting(Booster):
         # It reads the keys of `class_weight` as class numbers, not as labels.
         numbers = np.unique(y, return_inverse=True)[1]
         return compute_sample_weight(getattr(model, "class_weight", None), numbers)
+
+
+class _Ended(Exception):
+    """Leaves a fit that is being watched."""
+
+
+@contextmanager
+def _shared_bins(model: Any, memo: Memo | None) -> Iterator[None]:
+    """Have a histogram booster take its bins from the memo, if it has met the same rows."""
+    bin_rows = model._bin_data
+
+    def shared(X: Any, weights: Any, is_training_data: bool) -> Any:
+        mapper = model._bin_mapper
+        # The seed only picks the rows that set the edges, where there are too many to use all.
+        seed = mapper.random_state if len(X) > mapper.subsample else None
+        inputs = X, weights, mapper.get_params() | {"random_state": seed}
+        if not (memo and is_training_data and (key := digest(inputs))):
+            return bin_rows(X, weights, is_training_data)
+        if (kept := memo.get(key)) is None:
+            kept = mapper, bin_rows(X, weights, is_training_data)
+            memo.keep(key, kept, kept[1].nbytes)
+        model._bin_mapper, binned = kept
+        return binned
+
+    model._bin_data = shared
+    try:
+        yield
+    finally:
+        del model._bin_data
 
 
 @learner

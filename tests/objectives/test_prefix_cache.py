@@ -15,7 +15,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler, TargetEncoder
 from sklearn.random_projection import GaussianRandomProjection
 
-from banditune.objectives.cv import prefixes
+from banditune.objectives.cv.prefixes import fit_prefix
+from banditune.support import memo
 from tests.objectives.fresh import assert_scores_are_fresh
 from tests.search.fakes import Log, Spy, search
 
@@ -155,7 +156,7 @@ def test_an_unseeded_step_treats_training_and_test_rows_alike(scoring):
 
 @pytest.mark.parametrize("bound", [1, 7000])
 def test_a_small_cache_refits_and_changes_no_score(bound, monkeypatch):
-    monkeypatch.setattr(prefixes, "CACHE_BYTES", bound)
+    monkeypatch.setattr(memo, "CACHE_BYTES", bound)
     log = Log()
     fitted = run(pipeline(Spy(log), PCA(2)))
     assert len(log) > 3
@@ -163,12 +164,12 @@ def test_a_small_cache_refits_and_changes_no_score(bound, monkeypatch):
 
 
 def test_the_cache_keeps_within_its_bound(monkeypatch):
-    monkeypatch.setattr(prefixes, "CACHE_BYTES", bound := 4_000_000)
-    cache, step = prefixes.PrefixCache(), FunctionTransformer()
+    monkeypatch.setattr(memo, "CACHE_BYTES", bound := 4_000_000)
+    cache, step = memo.Memo(), FunctionTransformer()
     tracemalloc.start()
     try:
         for fold in range(30):
-            cache.transform([step], fold, lambda: (np.ones((1000, 100)), None, {}), lend=True)
+            fit_prefix(cache, [step], fold, lambda: (np.ones((1000, 100)), None, {}), lend=True)
         held = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()

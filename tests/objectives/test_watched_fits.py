@@ -26,7 +26,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 SIZES, FREE = [1, 3, 5, 8], Watch()
 LIGHT = {"verbose": -1, "n_jobs": 1, "min_child_samples": 3, "colsample_bytree": 0.8}
-WATCHED = ("LGBM", "XGB")
+WATCHED = ("LGBM", "XGB", "Hist", "CatBoost")
 
 
 def watch(model, X, y, scoring, rule=FREE, size="n_estimators"):

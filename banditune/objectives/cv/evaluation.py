@@ -22,7 +22,7 @@ from banditune.objectives.cv.early_stopping import STOPPING_SHARE, fit_until_sto
 from banditune.objectives.cv.folds import copy_if_possible
 from banditune.objectives.cv.keeping import predictions_of
 from banditune.objectives.cv.metrics import quick_score
-from banditune.objectives.cv.prefixes import Data, PrefixCache, is_divisible
+from banditune.objectives.cv.prefixes import Data, fit_prefix, is_divisible
 from banditune.objectives.cv.problem import Problem
 from banditune.objectives.cv.scoring import SINGLE, ScoringError, steering_metric
 from banditune.objectives.cv.sizes import plain_ensemble, size_axis
@@ -30,6 +30,7 @@ from banditune.scheduling.pulls import Outcome, Pull, Score, Watch
 from banditune.space.families import Branch
 from banditune.space.region import Region
 from banditune.support.arrays import Ints
+from banditune.support.memo import Memo
 
 
 @dataclass
@@ -54,7 +55,7 @@ class CrossValidation:
     Parameters
     ----------
     share : bool
-        Whether a pipeline's leading steps are reused between fits.
+        Whether a pipeline's leading steps, and a booster's bins, are reused between fits.
     lean : bool
         Whether fits and scores skip those steps of their libraries that cannot change a score.
     strict : bool
@@ -70,7 +71,7 @@ class CrossValidation:
     train_scores: bool = False
     keeps_predictions: bool = False
     n_steps = None
-    _prefixes: PrefixCache = field(default_factory=PrefixCache)
+    _memo: Memo = field(default_factory=Memo)
     _plain: dict[int, bool] = field(default_factory=dict)
 
     @property
@@ -86,23 +87,29 @@ class CrossValidation:
         """Where a booster stops is this library's decision, which a release may improve."""
         return self.problem.patience is not None
 
-    def regions(self) -> list[Region]:
+    @property
+    def shape(self) -> Shape:
+        """The size of a training fold."""
         folds = self.problem.folds
         columns = getattr(folds.X, "shape", ())[1:] or (np.size(folds.take(np.arange(1))),)
         classes = int(folds.classes.max()) + 1 if folds.classify else 0
-        shape = Shape(folds.train_size, max(columns[0], 1), classes)
+        return Shape(folds.train_size, max(columns[0], 1), classes)
+
+    def regions(self) -> list[Region]:
+        shape = self.shape
         return [
             Region(
                 list(b.axes),
                 partial(find_hints, b, shape),
                 axis := size_axis(self.problem, b),
                 shape.rows,
-                is_watchable=axis is not None and self._can_watch(b),
+                is_watchable=axis is not None and self.can_watch(b),
             )
             for b in self.branches
         ]
 
-    def _can_watch(self, branch: Branch) -> bool:
+    def can_watch(self, branch: Branch) -> bool:
+        """Whether a branch's fits can be scored as they train."""
         adapter = Unwrapped(branch.typical, self.problem.adapters).adapter
         return adapter.can_watch and self._wants_only_predictions(branch)
 
@@ -208,6 +215,7 @@ class CrossValidation:
             return fitted
         parts = fitted.parts = Unwrapped(learner, problem.adapters)
         given = parts.fit_wrappers(Sample(X, y, params))
+        given = given._replace(memo=self._memo if lean and self.share else None)
         if len(stop):
             stop_params = problem.final_params_for(branch.family, model, stop)
             watched = Sample(copy_if_possible(loaded["stop"]), folds.target(stop), stop_params)
@@ -261,8 +269,8 @@ class CrossValidation:
         others = others if test is None else others | {"test": test}
         *leading, (name, last) = model.steps
         key = pull.fold, pull.rows, columns is None, *others
-        steps, data = self._prefixes.transform(
-            [step for _, step in leading], key, load, lend=test is not None
+        steps, data = fit_prefix(
+            self._memo, [step for _, step in leading], key, load, lend=test is not None
         )
         model.steps[:-1] = zip((name for name, _ in leading), steps, strict=True)
         return last, data, {key.removeprefix(f"{name}__"): value for key, value in params.items()}
