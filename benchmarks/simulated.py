@@ -5,7 +5,7 @@ python -m benchmarks.simulated --set step=0.3 room=1   these settings, beside th
 """
 
 import argparse
-from ast import literal_eval
+from ast import literal_eval, parse
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,19 +27,26 @@ ROUNDS, RATE = Range(10, 400, log=True, integer=True), Range(0.01, 0.5, log=True
 
 
 class SimulatedWorkers:
-    """Workers on a make-believe clock. `job` maps a pull to its outcome."""
+    """Workers on a make-believe clock. `job` maps a pull to its outcome.
 
-    def __init__(self, job, size=1):
+    If a clock of `thinking` is given, its time passes too.
+    """
+
+    def __init__(self, job, size=1, thinking=None):
         self.job, self.size, self.time, self.running, self.pulls = job, size, 0.0, {}, []
+        self._thinking, self._thought = thinking, thinking() if thinking else 0.0
 
     def now(self):
+        if self._thinking:
+            before, self._thought = self._thought, self._thinking()
+            self.time += self._thought - before
         return self.time
 
     def submit(self, ticket, pull, limit=None):
         result = self.job(pull)
         if limit is not None and limit < result.seconds:
             result = Lost("too slow", limit, timed_out=True)
-        self.running[ticket] = self.time + result.seconds, result
+        self.running[ticket] = self.now() + result.seconds, result
         self.pulls.append(pull)
 
     def collect(self, timeout=None, muted=()):
@@ -47,7 +54,8 @@ class SimulatedWorkers:
         if self.running[ticket][0] > self.time + timeout:
             self.time += timeout + 1e-9
             return []
-        self.time, result = self.running.pop(ticket)
+        end, result = self.running.pop(ticket)
+        self.time = max(self.time, end)
         return [(ticket, result)]
 
     def cancel(self, ticket):
@@ -64,16 +72,22 @@ class Random:
 def simulate(job, regions, order=range(N_FOLDS), policy="thompson", seed=0, size=1, **options):
     """Run the search's own scheduler, and return its ledger, its workers and why it stopped.
 
-    `options` are the budget's caps, the `starts`, and any of the scheduler's settings.
+    `options` are the budget's caps, the `starts`, `thinking`, and any of the scheduler's settings.
     """
     names = options.keys() & {"arms", "fits", "seconds", "repeatable"}
     caps = {name: options.pop(name) for name in names}
-    starts = options.pop("starts", ())
-    ledger, workers = Ledger(regions, order), SimulatedWorkers(job, size)
+    starts, thinking = options.pop("starts", ()), options.pop("thinking", None)
+    ledger, workers = Ledger(regions, order), SimulatedWorkers(job, size, thinking)
     budget = Budget(ledger, workers.now, size, Settings(**options), **caps)
     session = Session(Planner(budget, BestArm(budget), as_policy(policy), seed, starts), workers)
     session.run()
     return ledger, workers, session.stop_reason
+
+
+def read_settings(text):
+    """Read settings that are written as the keywords of a call."""
+    call = parse(f"settings({text})", mode="eval").body
+    return {keyword.arg: literal_eval(keyword.value) for keyword in call.keywords}
 
 
 @dataclass

@@ -5,6 +5,8 @@ import math
 import optuna
 from optuna.pruners import HyperbandPruner, MedianPruner, NopPruner, SuccessiveHalvingPruner
 
+from benchmarks.conditional import suggest
+
 PRUNERS = {
     "TPE": lambda epochs: NopPruner(),
     "median": lambda epochs: MedianPruner(),
@@ -16,13 +18,15 @@ PRUNERS = {
 def run_peer(name, train, space, epochs, budget, seed):
     """Return the epochs spent and the loss, for each trial that ran to its end."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    sampler = optuna.samplers.TPESampler(seed=seed)
+    sampler = optuna.samplers.TPESampler(
+        seed=seed, multivariate=True, group=isinstance(space, list)
+    )
     # Hyperband deals trials to its brackets by the study's name.
     study = optuna.create_study(sampler=sampler, pruner=PRUNERS[name](epochs), study_name=str(seed))
     spent, finished = 0, []
     while spent + epochs <= budget:
-        trial = study.ask(space)
-        for epoch, loss in enumerate(train(trial.params), 1):
+        trial = study.ask()
+        for epoch, loss in enumerate(train(suggest(trial, space)), 1):
             spent += 1
             # TPE learns nothing from a failed trial, so one that diverges is told a huge loss.
             trial.report(loss if math.isfinite(loss) else 1e30, epoch)

@@ -5,15 +5,9 @@ from itertools import zip_longest
 
 from optuna.trial import TrialState
 
-from banditune.comparison.runs import Contest
 from banditune.comparison.tpe import TPE
 from banditune.comparison.trials import run_trials
 from banditune.space.optuna import OptunaSpace
-
-
-class Cached(Contest):
-    def evaluator(self):
-        return replace(super().evaluator(), share=True)
 
 
 class StartedTPE(TPE):
@@ -34,5 +28,9 @@ class StartedTPE(TPE):
 
 
 def run_control(contest):
+    class Cached(type(contest)):
+        def evaluator(self):
+            return replace(super().evaluator(), share=True)
+
     cached = Cached(**{field.name: getattr(contest, field.name) for field in fields(contest)})
     return run_trials(StartedTPE, cached, killable=False)

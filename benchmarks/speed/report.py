@@ -22,9 +22,12 @@ SHARES = {"1/10": 0.1, "1/4": 0.25, "1/2": 0.5, "all": 1}
 
 
 class Results:
-    """The runs of the cells that every strategy has, as ``runs[cell][strategy]``."""
+    """The runs of the cells that every strategy has, as ``runs[cell][strategy]``.
 
-    def __init__(self, cells, labels, terms):
+    Regret is measured from the best score of the strategies `best_of`; by default, of all.
+    """
+
+    def __init__(self, cells, labels, terms, best_of=()):
         self.labels = list(dict.fromkeys(["optuna", *labels]))
         self.peers = [label for label in self.labels if label in PEERS]
         self.ours = [label for label in self.labels if label not in PEERS]
@@ -34,7 +37,9 @@ class Results:
             if all(terms.path(cell, label).exists() for label in self.labels)
         }
         self.best = {
-            cell: max(finish["score"] for run in runs.values() for finish in run["finishes"])
+            cell: max(
+                finish["score"] for label in best_of or runs for finish in runs[label]["finishes"]
+            )
             for cell, runs in self.runs.items()
         }
         # Ten draws make a rough median, so those of all seeds are pooled.

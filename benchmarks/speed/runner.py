@@ -57,6 +57,13 @@ class Terms:
     def path(self, cell, label):
         return self.folder / label / ("-".join(map(str, cell)) + ".json")
 
+    def save(self, cell, label, record):
+        path = self.path(cell, label)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(".draft")
+        draft.write_text(json.dumps(record, default=repr))
+        draft.replace(path)
+
 
 def search(strategy, contest):
     if strategy == "flaml":
@@ -151,10 +158,7 @@ def run_missing(cells, strategies, terms, label=None, fraction=1, again=False):
                     record = program.submit(run_cell, cell, strategy, terms, fraction).result()
             else:
                 record = run_cell(cell, strategy, terms, fraction if ours else 1)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            draft = path.with_suffix(".draft")
-            draft.write_text(json.dumps(record, default=repr))
-            draft.replace(path)
+            terms.save(cell, label if ours and label else strategy, record)
             winner = record["winner"] or {"score": float("nan"), "family": "none"}
             print(
                 *cell,

@@ -22,7 +22,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler, TargetEncoder
 
 from banditune.comparison.runs import Contest
-from benchmarks.datasets import DATASETS, TEST_SHARE
+from benchmarks.datasets import EVERY_SET, TEST_SHARE
 from benchmarks.speed.opaque import REAL_NAMES, OpaqueClassifier, OpaqueRegressor
 
 TRACKS = {
@@ -32,9 +32,10 @@ TRACKS = {
     "d": "a booster that the search knows nothing about",
 }
 N_SPLITS = 5
-# Training rows at most. Two sets have too few, and gss_marital takes too long.
+# Training rows at most.
 ROWS = 3000
-SETS = [name for name in DATASETS if name not in ("leaf", "concrete", "gss_marital")]
+# With 32 classes or 751 columns, these two would take most of the time.
+SETS = [name for name in EVERY_SET if name not in ("leaf", "parkinson")]
 # Columns with more levels than this are too wide to encode one-hot.
 FEW_LEVELS = 10
 
@@ -54,13 +55,13 @@ def prefixed(prefix, space):
 def five_families(X, regression, seed):
     if regression:
         boosting, forest = HistGradientBoostingRegressor, RandomForestRegressor
-        linear, strength = Ridge(), "alpha"
+        linear = Ridge()
         neighbours = KNeighborsRegressor()
         mlp = MLPRegressor(max_iter=60, random_state=seed)
         mlp = TransformedTargetRegressor(mlp, transformer=StandardScaler())
     else:
         boosting, forest = HistGradientBoostingClassifier, RandomForestClassifier
-        linear, strength = LogisticRegression(max_iter=200), "C"
+        linear = LogisticRegression(max_iter=200)
         neighbours = KNeighborsClassifier()
         mlp = MLPClassifier(max_iter=60, random_state=seed)
     boosting_space = {
@@ -85,7 +86,7 @@ def five_families(X, regression, seed):
     return {
         "boosting": (boosting(random_state=seed), boosting_space),
         "forest": (forest(random_state=seed), forest_space),
-        "linear": (scaled(linear), {f"model__{strength}": loguniform(1e-3, 1e3)}),
+        "linear": (scaled(linear), {"model__alpha": loguniform(1e-3, 1e3)}),
         "neighbours": (scaled(neighbours), prefixed("model", neighbours_space)),
         "mlp": (scaled(mlp), prefixed(mlp_path, mlp_space)),
     }
@@ -186,7 +187,7 @@ def as_loss(score, scoring):
 
 def set_up(track, name, seed, scoring=None, n_jobs=1, rows=None):
     """Return a cell's contest, as yet with no budget, and its twin for held-out scores."""
-    data = DATASETS[name]
+    data = EVERY_SET[name]
     X, y = data.load()
     y = y.to_numpy(float) if data.is_regression else np.unique(y, return_inverse=True)[1]
     size = min(int(len(y) * (1 - TEST_SHARE)), rows or ROWS)

@@ -1,0 +1,1 @@
+"""`tune` against Optuna, in calls of a plain function."""

@@ -1,0 +1,1 @@
+"""Real problems, recorded once, on which searches are replayed in simulated time."""
