@@ -54,6 +54,8 @@ class Adapter:
     defaults: Mapping[str, Any] = {}
     # The power of each parameter that a fit's time follows.
     cost_powers: Mapping[str, float] = {}
+    # The default `first_cost`.
+    slowness: float = 3
     # Whether the score peaks at some size, which falls as `learning_rate` rises.
     is_boosting = False
     # Every spelling of the number of members or rounds. An adapter that has one defines `cut`.
@@ -73,6 +75,10 @@ class Adapter:
     def starts(self, shape: Shape) -> list[Params]:
         """Return good, cheap settings, best first. Each is moved into the user's space."""
         return []
+
+    def first_cost(self, shape: Shape) -> float:
+        """Return how long its first start takes beside a booster's. Cheap families open first."""
+        return self.slowness
 
     def can_cut(self, values: Values) -> bool:
         """Whether `cut` is exact for all arms, given each parameter's values or ends of range."""

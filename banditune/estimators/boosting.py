@@ -54,12 +54,16 @@ class Booster(Adapter):
         # The penalty is added to a leaf's Hessian, which is tiny when a class has few rows.
         penalty = max(shape.plenty**2, 0.02)
         rounds = 70 if shape.classes else 140
-        noisy = max(leaves / 2.5, 3), min(shape.rows / 6, 65)
+        noisy = max(leaves / 2.4, 3), min(shape.rows / 6, 55)
         return [
-            _spell(rounds, 0.15, leaves, leaf_rows, columns, penalty),
-            _spell(rounds, 0.12, *noisy, columns, 4 * penalty),
-            _spell(rounds, 0.08, 2.2 * leaves, 0.6 * leaf_rows, 0.8 * columns, 4 * penalty),
+            _spell(rounds, 0.15, max(leaves / 1.5, 4), 0.8 * leaf_rows, columns, 0.8 * penalty),
+            _spell(round(0.75 * rounds), 0.17, *noisy, columns, 5 * penalty),
+            _spell(rounds, 0.12, 1.7 * leaves, 0.5 * leaf_rows, columns, 4 * penalty),
         ]
+
+    def first_cost(self, shape: Shape) -> float:
+        """A round grows a tree for each class, but boosting wins so often that it goes early."""
+        return max(shape.classes / 3, 1)
 
     def can_stop(self, model: Any) -> bool:
         values = {name: [value] for name, value in model.get_params(deep=False).items()}

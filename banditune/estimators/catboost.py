@@ -158,7 +158,7 @@ class CatBoost(Booster):
         return self.fit(model, _binned(model, train))
 
     def fit_watched(self, model: Any, train: Sample, sizes: Sequence[int], look: Look) -> None:
-        """It cannot predict while it trains, but goes on from a snapshot as if it had not stopped."""
+        """It cannot predict while it trains, but it goes on exactly from a snapshot."""
         if not isinstance(setting(model, *LOSS), str | None):
             return
         train = _binned(model, train)

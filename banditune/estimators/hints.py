@@ -6,6 +6,7 @@ import numpy as np
 
 from banditune.estimators.adapter import MANY_ROWS, Shape
 from banditune.estimators.registry import find
+from banditune.estimators.wrappers import Unwrapped
 from banditune.space.dimensions import Choice, Dimension, Point, is_number
 from banditune.space.families import Branch
 from banditune.space.region import Hints
@@ -17,9 +18,10 @@ _WIDTHS = tuple | list | int
 
 def find_hints(branch: Branch, shape: Shape) -> Hints:
     """Start from known good settings, or else from the estimator as the user configured it."""
-    if not branch.dimensions:
-        return Hints([()])
     model = branch.typical
+    first_cost = Unwrapped(model).adapter.first_cost(shape)
+    if not branch.dimensions:
+        return Hints([()], first_cost=first_cost)
     configured = model.get_params()
     wishes: list[dict[str, Any]] = [{}]
     powers, boosting, rate_axis = {}, False, None
@@ -39,7 +41,7 @@ def find_hints(branch: Branch, shape: Shape) -> Hints:
     starts = [_point(branch, wishes[0] | wish, configured) for wish in wishes]
     trusted, few_rows = bool(wishes[0]), shape.rows < FEW_ROWS
     starts, many_rows = list(dict.fromkeys(starts)), shape.rows >= MANY_ROWS
-    return Hints(starts, trusted, powers, boosting, rate_axis, few_rows, many_rows)
+    return Hints(starts, trusted, powers, boosting, rate_axis, few_rows, many_rows, first_cost)
 
 
 def _is_positive(dimension: Dimension) -> bool:

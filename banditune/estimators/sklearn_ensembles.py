@@ -25,6 +25,7 @@ from banditune.support.memo import Memo, digest
 
 class Forest(Adapter):
     cost_powers = TREE_COSTS
+    slowness = 2
     size_names: tuple[str, ...] = ("n_estimators",)
     requires = {"oob_score": (False,)}
     ranges = {"n_estimators": (30, 500), "max_features": (0.05, 1), "min_samples_leaf": (1, 100)}
@@ -32,10 +33,10 @@ class Forest(Adapter):
     def starts(self, shape: Shape) -> list[Params]:
         unlimited = {"max_depth": None, "max_leaf_nodes": None, "min_samples_split": 2}
         common = unlimited | {"n_estimators": 40, "max_samples": 0.8, "ccp_alpha": 0.0}
-        leaf_rows = 1 + round(7 * shape.plenty) if shape.classes else 1
         return [
-            common | {"max_features": 0.35, "min_samples_leaf": 3},
-            common | {"max_features": 0.6, "min_samples_leaf": leaf_rows},
+            common | {"max_features": 0.42, "min_samples_leaf": 1 + round(4 * shape.plenty)},
+            common | {"max_features": 0.5, "min_samples_leaf": 2 if shape.classes else 1},
+            common | {"max_features": 0.3, "min_samples_leaf": 12},
         ]
 
     def cut(self, model: Any, size: int) -> Any:

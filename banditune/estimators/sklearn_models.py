@@ -21,11 +21,14 @@ from banditune.estimators.network import Perceptron
 
 # What a network's fit has made of it after some epoch.
 _LEARNT = ("coefs_", "intercepts_", "n_iter_", "t_", "loss_", "loss_curve_", "best_loss_")
+# The slowness of a model that is fitted in one pass, or in a few.
+QUICK = 0.1
 
 
 class Logistic(Adapter):
     ranges = {"C": (1e-4, 1e4), "alpha": (1e-4, 1e4)}
     cost_powers = {"C": 0.1, "alpha": -0.1}
+    slowness = QUICK
 
     def space(self, model: Any) -> Params:
         # C is the deprecated spelling of 1 / alpha, and scikit-learn refuses to be given both.
@@ -43,6 +46,7 @@ class Network(Adapter):
         "learning_rate_init": (3e-4, 3e-2),
     }
     cost_powers = {"max_iter": 0.7, "learning_rate_init": -0.2, "batch_size": -0.5}
+    slowness = 1.8
     size_names = ("max_iter",)
     requires = {"solver": ("adam", "sgd"), "early_stopping": (False,)}
 
@@ -51,8 +55,8 @@ class Network(Adapter):
         common["max_iter"] = 40
         penalty = min(300 / shape.rows, 1.0) * shape.plenty
         return [
-            common | {"alpha": penalty, "learning_rate_init": 0.01},
-            common | {"alpha": penalty * 8, "learning_rate_init": 0.004},
+            common | {"alpha": 2 * penalty, "learning_rate_init": 0.02},
+            common | {"alpha": 30 * penalty, "learning_rate_init": 0.004},
         ]
 
     def fit(self, model: Any, train: Sample) -> Any:
@@ -160,11 +164,12 @@ class NeighboursModel(LinearModel):
 
 
 _SPARSE = {"starts": lambda shape: [{"alpha": 0.003}], "cost_powers": {"alpha": -0.2}}
+_SPARSE |= {"slowness": QUICK}
 ADAPTERS = {
     "sklearn.MLP*": Network(),
     "sklearn.LogisticRegression*": Logistic(),
     "sklearn.LinearSV*": Adapter(ranges={"C": (1e-4, 100)}),
-    "sklearn.Ridge*": Adapter(ranges={"alpha": (1e-4, 1e4)}),
+    "sklearn.Ridge*": Adapter(ranges={"alpha": (1e-4, 1e4)}, slowness=QUICK),
     "sklearn.SGD*": Adapter(ranges={"alpha": (1e-7, 1)}),
     "sklearn.Lasso*": Adapter(ranges={"alpha": (1e-5, 100)}, **_SPARSE),
     "sklearn.ElasticNet*": Adapter(
@@ -173,12 +178,14 @@ ADAPTERS = {
     "sklearn.DecisionTree*": Adapter(
         ranges={"max_depth": (1, 40), "min_samples_leaf": (1, 100)},
         starts=lambda shape: [{"max_depth": 8, "min_samples_leaf": 10}],
+        slowness=QUICK,
     ),
     "sklearn.KNeighbors*": Adapter(
         ranges={"n_neighbors": (1, 100), "weights": ["uniform", "distance"]},
         starts=lambda shape: [
             {"n_neighbors": round(shape.rows**0.5) if shape.classes else 8, "weights": "distance"}
         ],
+        slowness=2 * QUICK,
     ),
     "sklearn.SV*": Adapter(
         ranges={"C": (0.01, 1000), "gamma": (1e-5, 10)},

@@ -99,6 +99,18 @@ class Budget:
         is_able = self.is_roomy and not self.ledger.is_sequential
         return is_able and self.workers > self.settings.least_window
 
+    def are_pulls_dear(self, branches: list[int]) -> bool:
+        """Whether these branches' pulls are worth much thought.
+
+        Where the clock is not the measure, a low cap is taken to mean that, unless rows are few.
+        """
+        ledger, settings = self.ledger, self.settings
+        if self.repeatable or self.counts_only_fits:
+            is_low = min(self.most_fits / ledger.length, self.patience) <= settings.default_fits
+            return is_low and not ledger.regions[branches[0]].hints.few_rows
+        each = ledger.spent_seconds[branches].sum() / max(ledger.spent_fits[branches].sum(), 1)
+        return bool(each > settings.dear_seconds * self.workers)
+
     def is_saturated(self, *, exploring: bool) -> bool:
         """Whether so many results are outstanding that the next decision must wait for one."""
         ledger, settings = self.ledger, self.settings

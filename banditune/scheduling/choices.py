@@ -6,7 +6,7 @@ Which arm
 Old or new
     The options are that arm's next fold, and a new arm.
 Which family
-    The options are the branches that can still propose an arm.
+    The options are the branches that can still propose an arm. Those of one kin count as one.
 
 In the last two, the belief is about the logarithm of an option's expected gain over the best
 finished arm, divided by its cost. Cost is in seconds under a time budget, and otherwise in fits.
@@ -91,11 +91,13 @@ class Chooser:
         the branch has spent. Each branch thus gets a share of the budget in line with its gain.
         """
         ledger = self._ledger
-        fits, flying = ledger.spent_fits[branches], ledger.in_flight[branches]
-        each = self._budget.price(ledger.spent_seconds[branches] / np.maximum(fits, 1))
+        amounts = ledger.spent_fits, ledger.in_flight, ledger.spent_seconds
+        fits, flying, seconds = (ledger.by_kin(amount)[branches] for amount in amounts)
+        each = self._budget.price(seconds / np.maximum(fits, 1))
         each = np.where(fits, each, each.max())
         cost = fits * each + (flying + 1) * np.maximum(each, self._budget.price(forecasts))
-        return self._by_gain(self._of_families, branches, gains, cost, fits + flying, rng)
+        count = (fits + flying).astype(np.intp)
+        return self._by_gain(self._of_families, branches, gains, cost, count, rng)
 
     def _scores_of(self, race: Race, arms: Ints) -> NormalBelief:
         mean, count = race.mean[arms], self._ledger.claimed.values[arms]

@@ -11,10 +11,11 @@ from banditune.scheduling.budget import Budget
 from banditune.scheduling.choices import Chooser
 from banditune.scheduling.drafts import Drafts
 from banditune.scheduling.fidelity import Allowance, Fidelities
-from banditune.scheduling.forecast import CurveForecast
+from banditune.scheduling.forecast import CurveForecast, Forecast
 from banditune.scheduling.goals import Goal
 from banditune.scheduling.proposals import Proposer
 from banditune.scheduling.pulls import Pull, Start
+from banditune.support.arrays import Ints
 
 UNLIMITED = Allowance(math.inf)
 
@@ -40,7 +41,10 @@ class Explorer:
     ) -> None:
         self._budget, self._ledger, self._branches = budget, budget.ledger, branches
         self._goal, self._forecast = goal, forecast
-        self._opening, self._unopened = deque(goal.opening), deque([] if goal.opening else branches)
+        regions, unopened = self._ledger.regions, [] if goal.opening else branches
+        if budget.is_timed:
+            unopened = sorted(unopened, key=lambda branch: regions[branch].hints.first_cost)
+        self._opening, self._unopened = deque(goal.opening), deque(unopened)
         # A goal with an opening of its own has no use for the estimators as they are configured.
         starts = [start for start in starts if start.is_asked_for or not goal.opening]
         self._first_arms = budget.settings.parents + min(len(starts), 1)
@@ -50,8 +54,13 @@ class Explorer:
         # A fit on a sample prices one branch against the others, but counts like any other fit.
         only_timed = budget.is_timed and min(budget.fits, budget.arms) == math.inf
         self._sampled = only_timed and len(branches) > 1 and not goal.opening
-        # Where families are priced first, one that is as configured waits for its family's turn.
-        waiting = [s for s in starts if self._sampled and not s.is_asked_for]
+        # Against the clock, an estimator as configured waits for its family's cheaper starts.
+        waiting = [
+            start
+            for start in starts
+            if only_timed and not start.is_asked_for and start.branch in branches
+            if self._sampled or regions[start.branch].hints.trusted
+        ]
         self._waiting = {start.branch: start for start in waiting}
         self._starts = deque(start for start in starts if start not in waiting)
         self._led = deque({s.branch: 0 for s in starts if s.is_asked_for and s.branch in branches})
@@ -78,14 +87,27 @@ class Explorer:
         """Whether finishing an arm would be wasted, since the next few will most likely beat it.
 
         That lasts for the starts or, with none known, for twice the arms that are spread out.
+        Against the clock, a start that is known to be good is worth finishing at once.
         """
         spread = min((self._proposer(branch).opening for branch in self._branches), default=0)
+        if self._budget.is_timed and not spread:
+            return False
         return len(self._ledger.curves) < self._first_arms + 2 * spread
 
     @property
     def has_starts(self) -> bool:
         """Whether `start` may have more to give."""
+        budget = self._budget
+        if self._waiting and budget.clock() > budget.settings.defaults_by * budget.seconds:
+            # One that has had only samples waits until they show that it can be afforded.
+            begun = self._waiting.keys() - self._without_arms()
+            self._starts.extend(self._waiting.pop(branch) for branch in sorted(begun))
         return bool(self._starts or self._led)
+
+    @property
+    def has_unopened(self) -> bool:
+        """Whether `opener` may have more to give."""
+        return bool(self._opening or self._unopened)
 
     def start(self, *, may_add: bool) -> Pull | None:
         """Return the first pull of the next untried start; if not `may_add`, of a listed one."""
@@ -133,7 +155,10 @@ class Explorer:
         if allowance is None:
             return None
         pull = proposer.propose(rng, allowance)
-        if pull and pull.rows is None and (start := self._waiting.pop(branch, None)):
+        is_due = (
+            pull and pull.rows is None and (proposer.is_past_starts or not region.hints.trusted)
+        )
+        if is_due and (start := self._waiting.pop(branch, None)):
             return pull if ledger.is_tried(branch, start.point) else self._pull_of(start)
         if not region.is_constrained or (pull and all(map(region.allows, pull.points))):
             return pull
@@ -180,17 +205,37 @@ class Explorer:
         for branch in self._without_arms() if self._sampled else ():
             forecasts[branch] = self._proposer(branch).fidelities.full_seconds()
             able[branch] &= not ledger.in_flight[branch]
-        while len(branches := np.flatnonzero(able)):
+        while able.any():
+            # The first of each kin stands for all.
+            branches = np.flatnonzero(able)
+            branches = np.sort(branches[np.unique(ledger.kin[branches], return_index=True)[1]])
             branch = int(branches[0])
             if len(branches) > 1:
                 gains = self._goal.room_to_gain()[branches]
                 branch = chooser.family(branches, gains, forecasts[branches], rng)
+            kin = np.flatnonzero(able & (ledger.kin == ledger.kin[branch]))
+            branch = self._most_promising(kin, rng) if len(kin) > 1 else branch
             within = forecasts[branch] <= dearest
             if within and (pull := self._new_arm(branch, rng)):
                 return pull
             able[branch] = self._fertile[branch] = False
             self.priced_out |= self._budget.is_timed
         return None
+
+    def _most_promising(self, kin: Ints, rng: np.random.Generator) -> int:
+        """Compare the branch that holds its kin's best arm with some of the others."""
+        ledger, forecast = self._ledger, self._proposer(int(kin[0])).forecast
+        best = np.full(len(self._sizes), -np.inf)
+        np.maximum.at(best, ledger.branch.values, ledger.belief.mean)
+        leader = kin[best[kin].argmax()]
+        others = rng.permutation(kin[kin != leader])
+        rivals = [leader, *others[: self._budget.settings.rivals if forecast.is_thorough else 1]]
+
+        def promise(branch: int) -> float:
+            allowance = self._allowance(branch)
+            return self._proposer(branch).promise(rng, allowance) if allowance else -math.inf
+
+        return max(map(int, rivals), key=promise)
 
     def last_resort(self, rng: np.random.Generator) -> Pull | None:
         """Return a full pull of any untried arm, however slow it promises to be."""
@@ -209,15 +254,23 @@ class Explorer:
         return [branch for branch in self._branches if not begun[branch]]
 
     def _proposer(self, branch: int) -> Proposer:
+        """Return a branch's proposer. Those of one kin are made together, with one forecast."""
         if branch not in self._proposers:
-            budget, region = self._budget, self._ledger.regions[branch]
-            fidelities = Fidelities(budget, branch, shared=self._shared, sampled=self._sampled)
+            budget, ledger = self._budget, self._ledger
+            kin = {
+                other: Fidelities(budget, other, shared=self._shared, sampled=self._sampled)
+                for other in self._branches
+                if ledger.kin[other] == ledger.kin[branch]
+            }
+            fidelities, hints = kin[branch], ledger.regions[branch].hints
             # Among several families, a booster's drafts would be at a disadvantage.
             is_alone = len(self._sizes) == 1 and "refine" not in budget.settings.without
-            has_axes = None not in (fidelities.axis, region.hints.rate_axis)
+            has_axes = None not in (fidelities.axis, hints.rate_axis)
             if is_alone and has_axes and fidelities.watches and self._goal.races:
                 self._drafts = Drafts(budget, fidelities)
-            self._proposers[branch] = Proposer(
-                budget, branch, fidelities, self._forecast, is_drafted=self._drafts is not None
-            )
+            forecast = self._forecast or Forecast(budget, {b: f.axis for b, f in kin.items()})
+            for other in kin:
+                self._proposers[other] = Proposer(
+                    budget, other, kin, forecast, is_drafted=self._drafts is not None
+                )
         return self._proposers[branch]

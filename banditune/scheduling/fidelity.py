@@ -69,6 +69,12 @@ class Curves:
     def __getitem__(self, rows: Ints) -> Curves:
         return Curves(*(column[rows] for column in vars(self).values()))
 
+    @classmethod
+    def joined(cls, parts: list[Curves]) -> Curves:
+        """Return the curves of several branches together, best first."""
+        whole = cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
+        return whole[np.argsort(-whole.score, kind="stable")]
+
 
 def rate_for(rate: float, effort: float, least: float, most: float) -> float:
     """Return a booster's rate for a fit that may take `effort` times as long as one at `rate`.

@@ -8,11 +8,9 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from banditune.scheduling.arrays import Buffer
+from banditune.scheduling.budget import Budget
 from banditune.scheduling.features import PointEncoder
 from banditune.scheduling.fidelity import Curves
-from banditune.scheduling.ledger import Ledger
-from banditune.scheduling.settings import Settings
 from banditune.scheduling.steps import StepLedger
 from banditune.scheduling.surrogate import Sites, Surrogate, at_full_depth, expected_excess
 from banditune.support.arrays import TINY, Floats, Ints
@@ -35,10 +33,8 @@ class Forecast:
 
     Parameters
     ----------
-    skipped : int or None
-        An axis that is not searched.
-    is_cautious : bool
-        Whether proposals must keep near the arms tried.
+    skipped : dict of int to int or None
+        The branches, each with an axis that is not searched.
 
     Attributes
     ----------
@@ -46,27 +42,37 @@ class Forecast:
         The best forecast for an arm that has been tried.
     """
 
-    def __init__(
-        self,
-        ledger: Ledger,
-        settings: Settings,
-        branches: list[int],
-        skipped: int | None = None,
-        is_cautious: bool = False,
-    ) -> None:
-        self._ledger, self._settings = ledger, settings
-        self.encode = PointEncoder({branch: ledger.regions[branch] for branch in branches}, skipped)
-        # A trend lures proposals far away, where a cautious search must not go.
-        trend = 0 if is_cautious else settings.trend
-        self._surrogate = Surrogate(self.encode.owners, settings, trend, ledger.is_sequential)
-        self._tuned_at, self.bar = settings.parents, -math.inf
+    def __init__(self, budget: Budget, skipped: dict[int, int | None]) -> None:
+        self._budget, self._ledger, self._settings = budget, budget.ledger, budget.settings
+        self._branches = list(skipped)
+        self.encode = PointEncoder({b: self._ledger.regions[b] for b in skipped}, skipped)
+        self._surrogate = Surrogate(self.encode.owners, self._settings, self._ledger.is_sequential)
+        self._tuned_at, self.bar = self._settings.parents, -math.inf
+        self._features: dict[int, Floats] = {}
+        self._state: tuple[int, ...] = ()
 
-    def update(self, curves: Curves, features: Floats, turn: int) -> None:
-        """Take one branch's curves, with their features, when it has had `turn` of them in all."""
+    @property
+    def is_thorough(self) -> bool:
+        """Whether pulls are so expensive that a proposal may take ten times as long."""
+        return self._budget.are_pulls_dear(self._branches)
+
+    def features(self, arms: Ints) -> Floats:
+        """Return the features of some arms of these branches."""
+        ledger, known = self._ledger, self._features
+        for arm in set(arms.tolist()) - known.keys():
+            codes = np.array([ledger.points[arm]])
+            known[arm] = self.encode(ledger.branch.values[arm], codes).features[0]
+        rows = [known[arm] for arm in arms.tolist()]
+        return np.reshape(rows, (len(arms), len(self.encode.owners)))
+
+    def update(self, curves: Curves, turn: int) -> None:
+        """Take some of the branches' curves, when they have had `turn` of them in all."""
+        if not self._is_stale():
+            return
         ledger = self._ledger
         is_pending = ledger.awaited[curves.top] & (curves.score == -np.inf)
         order = np.argsort(is_pending, kind="stable")
-        seen = at_full_depth(features[order])
+        seen = at_full_depth(self.features(curves.top[order]))
         errors = ledger.belief.covariance(curves.best[order])
         self._fit(seen, curves.score[order][: np.sum(~is_pending)], errors, turn)
         self.bar = self._surrogate.predict(seen)[0].max()
@@ -74,10 +80,20 @@ class Forecast:
     def gains(self, features: Floats) -> Floats:
         """Return how far new arms are expected to rise above the `bar`."""
         mean, spread = self._surrogate.predict(at_full_depth(features))
-        if self._ledger.is_sequential:
-            # Early scores leave the ends of each range so unsure that they would get most arms.
-            mean -= self._settings.edge_penalty * ((2 * features - 1) ** 4).sum(axis=1)
+        # The ends of each range are so unsure that they would otherwise get most arms.
+        settings = self._settings
+        penalty = (
+            settings.step_edge_penalty if self._ledger.is_sequential else settings.edge_penalty
+        )
+        mean -= penalty * ((2 * features - 1) ** 4).sum(axis=1)
         return expected_excess(mean - self.bar, spread)
+
+    def _is_stale(self) -> bool:
+        """Whether the ledger has changed since this was last asked."""
+        ledger, before = self._ledger, self._state
+        self._state = ledger.n_fits, ledger.n_in_flight, len(ledger.finished), len(ledger.points)
+        self._state += (ledger.n_setbacks,)
+        return self._state != before
 
     def _fit(self, seen: Sites, scores: Floats, errors: Floats, progress: int) -> Floats:
         """Fit the scores, whose `errors` are in units of the noise. Return them as standardised."""
@@ -91,11 +107,12 @@ class Forecast:
         y[is_sound] = -np.arcsinh(gaps)
         # A few near-equal scores must not be blown up into a pattern.
         width = max(y.std(), 1 / 3)
-        y, slopes = (y - y.mean()) / width, np.zeros(len(errors))
+        # The arms tried lean towards the good ones, so an arm far from them is likely to be worse.
+        y, slopes = (y - y.mean()) / width + settings.pessimism, np.zeros(len(errors))
         slopes[: len(y)][is_sound] = noise / unit / np.hypot(1, gaps) / width
         errors = errors * np.outer(slopes, slopes)
-        # Tuning is slow, so it waits until the scores have doubled.
-        if progress >= 2 * self._tuned_at:
+        # Tuning is slow, so with cheap pulls it waits until the scores have doubled.
+        if progress >= self._tuned_at * (settings.retune if self.is_thorough else 2):
             known = Sites._make(column[: len(y)] for column in seen)
             self._surrogate.tune(known, y, errors[: len(y), : len(y)])
             self._tuned_at = progress
@@ -112,24 +129,19 @@ class CurveForecast(Forecast):
         Of each arm's last score, as of the latest `refresh`.
     """
 
-    def __init__(self, ledger: StepLedger, settings: Settings) -> None:
-        super().__init__(ledger, settings, list(range(len(ledger.regions))))
-        self._steps, self._features = ledger, Buffer(float, len(self.encode.owners))
-        self._state: tuple[int, ...] = ()
+    def __init__(self, budget: Budget) -> None:
+        assert isinstance(budget.ledger, StepLedger)
+        super().__init__(budget, dict.fromkeys(range(len(budget.ledger.regions))))
+        self._steps = budget.ledger
 
-    def update(self, curves: Curves, features: Floats, turn: int) -> None:
+    def update(self, curves: Curves, turn: int) -> None:
         self.refresh()
 
     def refresh(self) -> None:
         """Read the ledger, if it has changed."""
-        ledger = self._steps
-        state = ledger.n_fits, ledger.n_in_flight, len(ledger.finished), len(ledger.points)
-        if state == self._state:
+        if not self._is_stale():
             return
-        self._state = state
-        for arm in range(len(self._features.values), len(ledger.points)):
-            codes = np.array([ledger.points[arm]])
-            self._features.append(self.encode(ledger.branch.values[arm], codes).features[0])
+        ledger = self._steps
         self.mean, self.spread = ledger.belief.mean.copy(), np.zeros(len(ledger.points))
         if not np.isfinite(self.mean).any():
             return
@@ -139,7 +151,7 @@ class CurveForecast(Forecast):
         with one_thread():
             y = self._fit(seen, scores, np.zeros((len(seen.arms),) * 2), len(ledger.history))
             alive = np.flatnonzero(self.mean > -np.inf)
-            ends = at_full_depth(self._features.values[alive], alive)
+            ends = at_full_depth(self.features(alive), alive)
             self.mean[alive], self.spread[alive] = self._surrogate.predict(ends)
         # The score of a finished arm is known, and the scale keeps the order of scores.
         order = np.argsort(scores[scores > -np.inf])
@@ -165,4 +177,4 @@ class CurveForecast(Forecast):
         """Depth follows the logarithm of the steps, from 0 at the first look to 1 at the end."""
         first, last = self._steps.looks[[0, -1]]
         depth = 1 - np.log(last / np.maximum(steps, first)) / (math.log(last / first) or 1)
-        return Sites(self._features.values[arms], arms, depth)
+        return Sites(self.features(arms), arms, depth)

@@ -82,7 +82,7 @@ class BestArm:
         """
         ledger, settings = self._ledger, self._settings
         best = np.full(len(ledger.regions), -np.inf)
-        np.maximum.at(best, ledger.branch.values, ledger.belief.mean)
+        np.maximum.at(best, ledger.kin[ledger.branch.values], ledger.belief.mean)
         scored = best > -np.inf
         gaps = best.max() - best[scored] if scored.any() else np.zeros(0)
         # The lower median of the gaps is a yardstick that hopeless branches cannot inflate.
@@ -92,11 +92,12 @@ class BestArm:
         # A branch that has no score yet counts as a typical one.
         gap = np.full(len(best), typical / unit)
         gap[scored] = np.minimum(gaps, unit / TINY) / unit
+        gap = gap[ledger.kin]
         parameters = np.array([max(region.n_parameters, 1) for region in ledger.regions])
         # After n arms, the best in d parameters is off by about n to the power −2/d. That power
         # stays at least a half, since of many parameters most matter little.
         pace = np.maximum(2 / parameters, 1 / 2)
-        spent = ledger.spent_fits * ledger.n_folds / ledger.length
+        spent = ledger.by_kin(ledger.spent_fits) * ledger.n_folds / ledger.length
         room = np.sqrt(parameters + 1) / (1 + spent / (parameters + 1)) ** pace
         return room**2 / (np.hypot(gap, math.sqrt(2) * room) + gap)
 

@@ -9,8 +9,8 @@ from banditune.scheduling.arrays import Buffer
 from banditune.scheduling.paired import PairedFolds
 from banditune.scheduling.pulls import Outcome, Pull, Score
 from banditune.space.dimensions import Point
-from banditune.space.region import Region
-from banditune.support.arrays import Ints, Mask
+from banditune.space.region import Region, find_kin
+from banditune.support.arrays import Floats, Ints, Mask
 
 # Branches past this many share a group, which bounds the work of updating the belief.
 MAX_GROUPS = 16
@@ -28,6 +28,8 @@ class Ledger:
         The folds as a cycle, which each curve plays from a start of its own.
     length : int
         The pulls that finish an arm.
+    kin : ndarray of shape (n_branches,)
+        Equal for the branches that share a parameter, and so what is learnt of it.
     branch, curve, level : Buffer
         For each arm: its branch, the first arm on its curve, and its rounds or epochs.
     played, claimed : Buffer
@@ -50,7 +52,7 @@ class Ledger:
 
     def __init__(self, regions: Sequence[Region], order: Sequence[int]) -> None:
         self.regions, self.order, self.n_folds = regions, list(order), len(order)
-        self.length = self.n_folds
+        self.length, self.kin = self.n_folds, find_kin(regions)
         # Fixed arms share one group: each alone could say nothing about its folds.
         varied = np.array([region.size > 1 for region in regions])
         groups = np.where(varied, np.minimum(np.cumsum(varied), MAX_GROUPS), 0)
@@ -121,6 +123,10 @@ class Ledger:
     def idle(self) -> Mask:
         """Whether each arm is unfinished and has no pull in flight."""
         return (self.claimed.values == self.played.values) & (self.owed > 0)
+
+    def by_kin(self, amounts: Floats | Ints) -> Floats:
+        """Return for each branch the sum of an amount over it and its kin."""
+        return np.bincount(self.kin, amounts, len(self.kin))[self.kin]
 
     def is_tried(self, branch: int, point: Point) -> bool:
         """Return `tried` for a point that need not be an arm yet. One ruled out counts as tried."""

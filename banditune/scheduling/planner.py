@@ -157,8 +157,14 @@ class Planner:
         return self.goal.due(race)
 
     def _open(self) -> Pull | None:
-        """Give each branch its first pull."""
-        return self._explorer.opener(self._rng) if self._explores else None
+        """Give each branch its first pull. Against the clock, first finish the best so far."""
+        race, explorer = self._now, self._explorer
+        if not (self._explores and explorer.has_unopened):
+            return None
+        is_hurried = self.budget.is_timed and self.goal.races and not explorer.is_opening
+        if is_hurried and race.leader is not None and (pull := race.pull(race.leader)):
+            return replace(pull, reason="finish")
+        return explorer.opener(self._rng)
 
     def _race(self) -> Pull | None:
         """Advance the contender that the policy picks, if it prefers that to a new arm."""

@@ -1,9 +1,12 @@
 """New arms for one branch, by expected improvement for the cost."""
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from banditune.scheduling.budget import Budget
-from banditune.scheduling.features import UNIT_VARIANCE, Points, linear_trend, log_values
+from banditune.scheduling.features import Points, linear_trend, log_values
 from banditune.scheduling.fidelity import Allowance, Curves, Fidelities
 from banditune.scheduling.forecast import CurveForecast, Forecast, one_thread
 from banditune.scheduling.pulls import Pull
@@ -11,41 +14,80 @@ from banditune.space.dimensions import Point
 from banditune.support.arrays import TINY, Floats
 
 
+class Evidence(NamedTuple):
+    """What a proposal rests on.
+
+    Attributes
+    ----------
+    kin : Curves
+        The best and the latest curves of the branch and its kin.
+    turn : int
+        How many curves they have in all.
+    own, seen : Curves, Points
+        Those of the branch itself, and their top arms' points.
+    """
+
+    kin: Curves
+    turn: int
+    own: Curves
+    seen: Points
+
+
+class Candidates(NamedTuple):
+    """Possible arms, with their expected improvement, the seconds of a fit, and their worth."""
+
+    codes: Floats
+    gain: Floats
+    cost: Floats
+    worth: Floats
+
+
 class Proposer:
-    """Proposes the untried arms of one branch. Training loops bring the `forecast` that they share.
+    """Proposes the untried arms of one branch.
+
+    Parameters
+    ----------
+    kin : dict of int to Fidelities
+        The branch, and those that share a parameter with it.
 
     Attributes
     ----------
     opening : int
-        How many arms are first spread over the region: one a parameter, if no start is known.
+        How many arms are first spread over the region; none if a start is known.
     gain : float
         The expected improvement of the latest proposal, on the forecast's scale.
+    is_past_starts : bool
+        Whether the starts that are always tried were all begun before that proposal.
     """
 
     def __init__(
         self,
         budget: Budget,
         branch: int,
-        fidelities: Fidelities,
-        forecast: CurveForecast | None,
+        kin: dict[int, Fidelities],
+        forecast: Forecast,
         *,
         is_drafted: bool,
     ) -> None:
         self._budget, self._ledger, self._settings = budget, budget.ledger, budget.settings
         self._branch, self._region = branch, budget.ledger.regions[branch]
-        self.fidelities, self._hints = fidelities, self._region.hints
+        self._kin, self.fidelities, self._hints = kin, kin[branch], self._region.hints
         is_cautious = self._hints.trusted and (self._hints.few_rows or is_drafted)
         self._caution = self._settings.caution if is_cautious else 1
-        self._curve_forecast = forecast
-        self._forecast = forecast or Forecast(
-            self._ledger, self._settings, [branch], fidelities.axis, is_cautious
-        )
-        self.opening = 0 if self._hints.trusted else self._region.n_parameters
-        self.gain = np.inf
+        spread = min(self._region.n_parameters, self._settings.spread_arms)
+        self.forecast, self.opening = forecast, 0 if self._hints.trusted else spread
+        self.gain, self.is_past_starts = np.inf, False
 
     def start(self, allowance: Allowance) -> Pull:
         """Return the first pull of the branch's first start, on all the rows."""
         return self._pull(self.fidelities.starts(allowance)[0], 0, allowance)
+
+    def promise(self, rng: np.random.Generator, allowance: Allowance) -> float:
+        """Return the worth of a quick proposal, to compare with those of the branch's kin."""
+        evidence = self._evidence(self.fidelities.curves())
+        if not len(evidence.own.top):
+            return np.inf
+        return self._weigh(self._candidates(evidence, rng), evidence, allowance).worth.max()
 
     def propose(self, rng: np.random.Generator, allowance: Allowance) -> Pull | None:
         """Return a new arm's first pull, or a promotion; None if none is within the allowance."""
@@ -53,53 +95,66 @@ class Proposer:
         curves = self.fidelities.curves()
         if pull := self.fidelities.promotion(curves, allowance):
             return pull
-        if not (turn := len(curves.top)):
+        evidence = self._evidence(curves)
+        if not (turn := evidence.turn) or (self._hints.trusted and not len(curves.top)):
             return self.start(allowance)
-        curves = self._modelled(curves)
-        seen = self._encode(np.array([ledger.points[arm] for arm in curves.top.tolist()]))
         known = self.fidelities.starts(allowance)
         starts = [point for point in known if not self.fidelities.is_begun(point)]
         # A start may differ from an arm that the user gave only by rounding at the end of a range.
-        starts = [point for point in starts if not np.isclose(point, seen.codes).all(axis=1).any()]
-        new = self._encode(np.vstack([*starts, self._candidates(seen.codes, rng, allowance)]))
-        with one_thread():
-            gains = self._promise(curves, turn, seen, new)
-            worth = gains * self.fidelities.set_sizes(curves, seen, new, allowance)
-            cost = self._cost(curves, seen, new)
-        thrift = settings.thrift if self._hints.trusted else 2 * settings.thrift
-        worth /= cost ** (
-            settings.thrift / 2 if self._budget.repeatable or settings.long_fits else thrift
-        )
+        starts = [p for p in starts if not np.isclose(p, evidence.seen.codes).all(axis=1).any()]
+        codes = np.vstack([*starts, self._candidates(evidence, rng)])
+        new = self._weigh(codes, evidence, allowance)
         # The first starts are tried whatever they promise, also after one arm of the user's own.
         wanted = settings.parents - 1 if self._caution == 1 else settings.parents
-        if max(len(known) - len(starts), turn - 1) < wanted:
-            worth[: len(starts)] = np.inf
-        for index in np.argsort(-worth, kind="stable"):
+        self.is_past_starts = not starts or max(len(known) - len(starts), turn - 1) >= wanted
+        if not self.is_past_starts:
+            new.worth[: len(starts)] = np.inf
+        elif self.forecast.is_thorough and self._is_modelled(evidence):
+            for _ in range(settings.refinements):
+                best = new.codes[np.argsort(-new.worth, kind="stable")[: 2 * settings.parents]]
+                near = self._steps(best, settings.candidates, settings.longest_step / 2, rng)
+                more = self._weigh(self._codes(near), evidence, allowance)
+                new = Candidates._make(map(np.concatenate, zip(new, more, strict=True)))
+        for index in np.argsort(-new.worth, kind="stable"):
             point = tuple(new.codes[index].tolist())
-            if cost[index] <= allowance.limit and not self.fidelities.is_begun(point):
-                self.gain = gains[index]
+            if new.cost[index] <= allowance.limit and not self.fidelities.is_begun(point):
+                self.gain = new.gain[index]
                 return self._pull(point, turn, allowance)
         # Sampling has found nothing new, so a finite region has few arms left.
         if (
             region.size <= settings.candidates * len(ledger.points)
-            and cost.max() <= allowance.limit
+            and new.cost.max() <= allowance.limit
         ):
             untried = (p for p in region.points() if not ledger.is_tried(self._branch, p))
             return next((self._pull(point, turn, allowance) for point in untried), None)
         return None
 
-    def _encode(self, codes: Floats) -> Points:
-        return self._forecast.encode(self._branch, codes)
+    def _evidence(self, curves: Curves) -> Evidence:
+        kin = [curves if f is self.fidelities else f.curves() for f in self._kin.values()]
+        joined = Curves.joined(kin) if len(kin) > 1 else curves
+        modelled = self._modelled(joined)
+        own = self._modelled(curves) if len(kin) > 1 else modelled
+        codes = np.array([self._ledger.points[arm] for arm in own.top.tolist()])
+        codes = codes.reshape(len(own.top), len(self._region.dimensions))
+        return Evidence(
+            modelled, len(joined.top), own, Points(codes, self.forecast.features(own.top))
+        )
 
     def _modelled(self, curves: Curves) -> Curves:
         """Keep the best curves, and the latest so that the surrogate does not repeat them."""
-        if forecast := self._curve_forecast:
+        if isinstance(forecast := self.forecast, CurveForecast):
             forecast.refresh()
             curves = curves[np.argsort(-forecast.mean[curves.top], kind="stable")]
-        most, kept = self._settings.modelled, np.zeros(len(curves.top), bool)
+        most = self._settings.modelled * (2 if forecast.is_thorough else 1)
+        kept = np.zeros(len(curves.top), bool)
         kept[np.argsort(curves.top)[-most // 3 :]] = True
         kept[np.flatnonzero(~kept)[: most - kept.sum()]] = True
         return curves[np.flatnonzero(kept)]
+
+    def _is_modelled(self, evidence: Evidence) -> bool:
+        """Whether enough is known for the surrogate to take over from the opening."""
+        has_score = (evidence.kin.score > -np.inf).any()
+        return bool(evidence.turn > self.opening and has_score and len(self.forecast.encode.owners))
 
     def _pull(self, point: Point, turn: int, allowance: Allowance) -> Pull:
         ledger, after = self._ledger, self._settings.rotate_after
@@ -109,34 +164,67 @@ class Proposer:
             fold = ledger.order[turn % int(min(ledger.n_folds, after)) if rotates else 0]
         return self.fidelities.pull(point, fold, allowance)
 
-    def _candidates(self, best: Floats, rng: np.random.Generator, allowance: Allowance) -> Floats:
-        """Return codes: three quarters are steps from the `best`, and the rest lie anywhere."""
-        dimensions, settings = self._region.dimensions, self._settings
-        positions = rng.random((settings.candidates, len(dimensions)))
-        local, parents = positions[settings.candidates // 4 :], best[: settings.parents]
+    def _candidates(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+        """Return codes: after the opening, three quarters are steps from the best arms."""
+        settings, count = self._settings, self._settings.candidates
+        positions = rng.random((count, len(self._region.dimensions)))
+        if self._is_modelled(evidence) or self._hints.trusted:
+            parents = np.array([self._as_own(arm) for arm in evidence.kin.top[: settings.parents]])
+            longest = self._caution * settings.longest_step
+            positions[count // 4 :] = self._steps(parents, count - count // 4, longest, rng)
+        else:
+            # The furthest point would otherwise be a corner.
+            is_wide = [d.ordered and d.size > settings.spread_arms for d in self._region.dimensions]
+            positions = 1 / 2 + (positions - 1 / 2) * np.where(is_wide, settings.spread_width, 1)
+        return self._codes(positions)
+
+    def _as_own(self, arm: int) -> Point:
+        """Return the point that has a kin's arm's shared parameters, and the start's others."""
+        ledger, keys = self._ledger, self._region.keys
+        if (branch := ledger.branch.values[arm]) == self._branch:
+            return ledger.points[arm]
+        codes = dict(zip(ledger.regions[branch].keys, ledger.points[arm], strict=True))
+        return tuple(map(codes.get, keys, self._hints.starts[0]))
+
+    def _steps(
+        self, parents: Floats, count: int, longest: float, rng: np.random.Generator
+    ) -> Floats:
+        """Return positions that differ from a parent's, best first, in some of the parameters."""
+        dimensions = self._region.dimensions
         origin = np.column_stack([d.position(parents[:, a]) for a, d in enumerate(dimensions)])
-        origin = origin[np.minimum(rng.geometric(1 / 2, len(local)), len(origin)) - 1]
-        lengths = self._caution * settings.step * np.resize([1 / 2, 1, 2], (len(local), 1))
-        stepped = (origin + lengths * rng.standard_normal(origin.shape)).clip(0, 1)
+        origin = origin[np.minimum(rng.geometric(1 / 2, count), len(origin)) - 1]
+        lengths = rng.permutation(np.geomspace(self._settings.shortest_step, longest, count))
+        stepped = (origin + lengths[:, None] * rng.standard_normal(origin.shape)).clip(0, 1)
         ordered = np.array([dimension.ordered for dimension in dimensions])
-        share = min(self._caution * settings.moved, len(dimensions) - 1 / 2) / len(dimensions)
+        share = np.maximum(rng.random((count, 1)), 1 / len(dimensions))
         # A change of category is a long step, so it is taken half as readily.
         moves = rng.random(origin.shape) < np.where(ordered, share, share / 2)
-        local[:] = np.where(moves, np.where(ordered, stepped, local), origin)
-        codes = np.column_stack([d.code_at(positions[:, a]) for a, d in enumerate(dimensions)])
-        if allowance.rate and (axis := self._hints.rate_axis) is not None:
-            codes[:, axis] = dimensions[axis].nearest_codes(np.array([allowance.rate]))
-        return codes
+        return np.where(moves, np.where(ordered, stepped, rng.random(origin.shape)), origin)
 
-    def _promise(self, curves: Curves, turn: int, seen: Points, new: Points) -> Floats:
-        """Return each candidate's expected improvement or, while too little is known, novelty."""
-        if turn > self.opening and (curves.score > -np.inf).any() and seen.features.shape[1]:
-            self._forecast.update(curves, seen.features, turn)
-            return self._forecast.gains(new.features)
-        novelty = ((new.features[:, None] - seen.features) ** 2).sum(axis=2).min(axis=1)
-        # Otherwise the furthest point would always be a corner, and the cheapest one at that.
-        outermost = ((new.features - 1 / 2) ** 2).max(axis=1, initial=0)
-        return novelty**2 * np.exp(-outermost / UNIT_VARIANCE)
+    def _codes(self, positions: Floats) -> Floats:
+        axes = enumerate(self._region.dimensions)
+        return np.column_stack([dimension.code_at(positions[:, a]) for a, dimension in axes])
+
+    def _weigh(self, codes: Floats, evidence: Evidence, allowance: Allowance) -> Candidates:
+        """Set the candidates' rates and sizes, and work out what each is worth."""
+        settings, (kin, turn, own, seen) = self._settings, evidence
+        if allowance.rate and (axis := self._hints.rate_axis) is not None:
+            codes[:, axis] = self._region.dimensions[axis].nearest_codes(np.array([allowance.rate]))
+        new = self.forecast.encode(self._branch, codes)
+        with one_thread():
+            if self._is_modelled(evidence):
+                self.forecast.update(kin, turn)
+                gains = self.forecast.gains(new.features)
+            else:
+                # While too little is known, the gain is in novelty.
+                tried = self.forecast.features(kin.top)
+                gains = cdist(new.features, tried, "sqeuclidean").min(axis=1) ** 2
+            worth = gains * self.fidelities.set_sizes(own, seen, new, allowance)
+            cost = self._cost(own, seen, new)
+        thrift = settings.thrift if self._hints.trusted else 2 * settings.thrift
+        if self._budget.repeatable or settings.long_fits:
+            thrift = settings.thrift / 2
+        return Candidates(codes, gains, cost, worth / cost**thrift)
 
     def _cost(self, curves: Curves, seen: Points, new: Points) -> Floats:
         """Predict seconds a fit, as the prior times a trend in how far it has been off."""
@@ -152,7 +240,7 @@ class Proposer:
         is_free = self._ledger.is_sequential and not self._budget.is_timed
         if self._budget.repeatable or is_free or not known.any():
             # Only the ratios are known, so all are put below any limit.
-            relative = prior(new)
-            return np.exp(relative - relative.max()) * TINY
+            first = Points(np.array(self._hints.starts[:1]), new.features[:1])
+            return np.exp(prior(new) - prior(first)) * TINY
         errors = np.log(np.where(known, seconds, 1)) - prior(seen)
         return np.exp(prior(new) + linear_trend(seen, errors, known.astype(float), new))

@@ -20,6 +20,8 @@ class Settings:
     max_failures: int = 50
     # A fit on another fold, or on a busier machine, may take this much longer than the last.
     slack: float = 1.15
+    # Under a deadline, each estimator as configured is tried by this share of the time.
+    defaults_by: float = 0.25
     # Replacing a worker takes about this long, so ending a fit any sooner saves nothing.
     restart_seconds: float = 1.0
     # Proposing and dispatching a pull take this long, which is more than the quickest fits do.
@@ -60,14 +62,24 @@ class Settings:
     novelty: float = 0.15
 
     # ---- Proposals
+    # With no start known, this many arms are first spread over this share of each range.
+    spread_arms: int = 4
+    spread_width: float = 0.7
     # Candidates for each proposal, and the arms that the surrogate sees. Both bound its time.
     candidates: int = 128
     modelled: int = 50
+    # Where a fit takes this long, a proposal is thorough: the surrogate sees twice the arms and is
+    # tuned whenever they have grown by this factor, and the best candidates are refined this often.
+    dear_seconds: float = 0.1
+    retune: float = 1.05
+    refinements: int = 3
+    # It also weighs this many other dicts of a conditional space against the leading one.
+    rivals: int = 7
     # How many starts are tried at once, and how many of the best arms candidates step away from.
     parents: int = 3
-    # A step moves about this many parameters, each by about this share of its range.
-    moved: float = 4.5
-    step: float = 0.22
+    # A step's length lies between these shares of a range, on a log scale.
+    shortest_step: float = 0.015
+    longest_step: float = 0.45
     # On few rows, an arm that wins far from a known start owes more to luck than one near it. So
     # there the steps shrink by this factor.
     caution: float = 0.65
@@ -84,12 +96,17 @@ class Settings:
     squeeze: float = 0.8
     # The medians of standard log-normal priors. A few dozen noisy scores say little, so these do
     # much of the work. A length is multiplied by the root of the number of parameters.
-    length: float = 0.33
-    noise: float = 0.1
-    # The weight of a quadratic trend, which finds ridges such as that of rate against rounds.
+    length: float = 0.38
+    noise: float = 0.02
+    step_noise: float = 0.1
+    # The size of the quadratic trend, which finds ridges such as that of rate against rounds.
     trend: float = 0.3
-    # A new run's forecast is lowered by this much for each parameter at an end of its range.
-    edge_penalty: float = 0.1
+    # An arm far from all others is expected to score this much below their mean.
+    pessimism: float = 0.5
+    # A new arm's forecast is lowered by this much for each parameter at an end of its range. Early
+    # scores leave the ends more unsure, so training loops need more.
+    edge_penalty: float = 0.03
+    step_edge_penalty: float = 0.1
     # The share of an arm's luck with a fold that its close neighbours have too.
     shared_luck: float = 0.6
 

@@ -1,8 +1,11 @@
 """The Gaussian process that models scores over parameters and, where there is one, a fidelity.
 
-A score is ``trend + shared + own + error + noise``. The shared part has a Matérn kernel with a
-length for each parameter. With a fidelity it varies along that too, so that a few long runs show
-which early leads last; the own part is then what no neighbour tells of a run.
+A score is ``shared + trend + error + noise``. The shared part has a Matérn kernel with a length for
+each parameter. The trend is a quadratic form, in which a parameter with a long length counts little.
+
+With a fidelity, the shared part varies along that too, so that a few long runs show which early
+leads last. A quadratic form would carry the early scores' pattern to the end, where it misleads.
+So the trend is then a line in depth that all runs have, and a further one for each run.
 """
 
 import math
@@ -19,6 +22,8 @@ from banditune.support.arrays import TINY, Floats, Ints
 
 # Tuning starts near the last optimum, so a few steps of the optimiser are enough.
 TUNING = {"maxfun": 10, "ftol": 1e-3}
+# No length or size moves further than this from its prior, in natural logarithms.
+FURTHEST = 4
 
 
 class Sites(NamedTuple):
@@ -42,19 +47,21 @@ class Surrogate:
     ----------
     owners : ndarray of int
         The parameter that each feature belongs to, counted from 0.
-    trend : float
-        The weight of the quadratic trend.
     """
 
-    def __init__(self, owners: Ints, settings: Settings, trend: float, has_fidelity: bool) -> None:
-        self._settings, self._trend_weight, self._has_fidelity = settings, trend, has_fidelity
+    def __init__(self, owners: Ints, settings: Settings, has_fidelity: bool) -> None:
+        self._settings, self._has_fidelity = settings, has_fidelity
         owners = np.unique(owners, return_inverse=True)[1]
         n = int(owners.max(initial=-1)) + 1
         # Depth counts as one more feature, which is constant where there is no fidelity.
         self._owners = np.append(owners, n)
+        self._members = (self._owners[:, None] == np.arange(n + 1)).astype(float)
         lengths = [settings.length * math.sqrt(max(n, 1))] * n
-        # The logarithms of the lengths, and of the sizes of the shared part, the own and the noise.
-        self._logs = self._prior = np.log([*lengths, 2, 1, 2 * settings.noise, settings.noise])
+        sizes = [settings.trend, settings.noise]
+        if has_fidelity:
+            sizes = [2 * settings.step_noise, settings.step_noise]
+        # The logarithms of the lengths, and of the sizes of the shared part, the trend and noise.
+        self._logs = self._prior = np.log([*lengths, 2, 1, *sizes])
 
     @property
     def noise(self) -> float:
@@ -63,27 +70,31 @@ class Surrogate:
 
     def tune(self, seen: Sites, y: Floats, errors: Floats) -> None:
         """Move the lengths and sizes towards their most probable values."""
-        inputs = _inputs(seen)
-        by_feature = (inputs[:, None] - inputs).reshape(len(y) ** 2, -1) ** 2
-        gaps = by_feature @ (self._owners[:, None] == np.unique(self._owners))
+        inputs, centred, members = _inputs(seen), seen.features - 1 / 2, self._members
+        gaps = (inputs[:, None] - inputs).reshape(len(y) ** 2, -1) ** 2 @ members
         shared_errors, fixed = self._split(errors)
-        fixed += self._trend(seen, seen)
-        own, identity = self._own(seen, seen), np.eye(len(y))
+        fixed += self._common(seen, seen)
+        identity = np.eye(len(y))
 
         def loss(logs: Floats) -> tuple[float, Floats]:
-            weights, sizes = np.exp(-2 * logs[: gaps.shape[1]]), np.exp(2 * logs[gaps.shape[1] :])
+            weights, sizes = np.exp(-2 * logs[:-3]), np.exp(2 * logs[-3:])
             similar, slope = matern((gaps @ weights).reshape(identity.shape))
-            parts = [sizes[0] * similar, sizes[1] * own, sizes[2] * identity]
+            trend, by_product = self._trend(seen, seen, logs)
+            parts = [sizes[0] * similar, sizes[1] * trend, sizes[2] * identity]
             factor = inverse_factor(sum(parts, fixed + similar * shared_errors))
             precision = factor.T @ factor
             alpha = precision @ y
             residual = precision - np.outer(alpha, alpha)
             by_length = (residual * slope * (sizes[0] + shared_errors)).ravel() @ gaps * weights / 2
+            # A length also acts through its parameter's share in the trend.
+            shares = _shares(logs)
+            by_share = (residual * by_product @ centred * centred).sum(axis=0) @ members[:-1, :-1]
+            by_length[:-1] -= sizes[1] * shares * (by_share - by_share @ shares) / UNIT_VARIANCE
             gradient = np.append(by_length, [(residual * part).sum() for part in parts])
             z = logs - self._prior
             return (y @ alpha + z @ z) / 2 - np.log(factor.diagonal()).sum(), gradient + z
 
-        bounds = self._prior[:, None] + [-2, 2]
+        bounds = self._prior[:, None] + [-FURTHEST, FURTHEST]
         self._logs = minimize(
             loss, self._logs, jac=True, method="L-BFGS-B", bounds=bounds, options=TUNING
         ).x
@@ -103,9 +114,7 @@ class Surrogate:
         """Return the mean and the spread at each site."""
         similar = self._similarity(sites, self._seen)
         projected = self._kernel(sites, self._seen, similar) @ self._factor.T
-        shared, own, _ = np.exp(2 * self._logs[-3:])
-        prior = shared + own * self._own(sites, None) + self._trend(sites, None)
-        variance = np.maximum(prior - (projected**2).sum(axis=1), TINY)
+        variance = np.maximum(self._kernel(sites, None, 1) - (projected**2).sum(axis=1), TINY)
         return projected[:, : len(self._whitened)] @ self._whitened, np.sqrt(variance)
 
     def _split(self, errors: Floats) -> tuple[Floats, Floats]:
@@ -117,29 +126,35 @@ class Surrogate:
         a, b = (_inputs(sites) * np.exp(-self._logs[self._owners]) for sites in (one, other))
         return matern((a * a).sum(axis=1)[:, None] + (b * b).sum(axis=1) - 2 * a @ b.T)[0]
 
-    def _kernel(self, one: Sites, other: Sites, similar: Floats) -> Floats:
-        shared, own, _ = np.exp(2 * self._logs[-3:])
-        return shared * similar + own * self._own(one, other) + self._trend(one, other)
+    def _kernel(self, one: Sites, other: Sites | None, similar: Any) -> Floats:
+        """With no `other`, this and its parts return the diagonal for `one`."""
+        shared, trend, _ = np.exp(2 * self._logs[-3:])
+        own = trend * self._trend(one, other, self._logs)[0]
+        return shared * similar + own + self._common(one, other)
 
-    def _own(self, one: Sites, other: Sites | None) -> Any:
-        """Each run has a level and a slope of its own. With no `other`, return the diagonal."""
-        if not self._has_fidelity:
-            return 0.0
-        if other is None:
-            return 1 / 2 + 2 * one.depth**2
-        return (one.arms[:, None] == other.arms) * (1 / 2 + 2 * np.outer(one.depth, other.depth))
+    def _common(self, one: Sites, other: Sites | None) -> Any:
+        """Return the kernel of the line in depth that all runs have."""
+        return 1 + 2 * _depths(one, other) if self._has_fidelity else 0.0
 
-    def _trend(self, one: Sites, other: Sites | None) -> Any:
-        """Return the kernel of a random line in depth or, with no fidelity, a quadratic form."""
-
-        def products(a: Floats, b: Floats) -> Floats:
-            return (a * a).sum(axis=1) if other is None else a @ b.T
-
+    def _trend(self, one: Sites, other: Sites | None, logs: Floats) -> tuple[Floats, Any]:
+        """Return the trend's kernel, and its slope in the weighted product of the features."""
         if self._has_fidelity:
-            # A quadratic form would carry the early scores' pattern to the end, where it misleads.
-            return 1 + 2 * products(one.depth[:, None], (other or one).depth[:, None])
+            is_same_run = other is None or one.arms[:, None] == other.arms
+            return is_same_run * (1 / 2 + 2 * _depths(one, other)), 0.0
         a, b = one.features - 1 / 2, (other or one).features - 1 / 2
-        return self._trend_weight * (products(a, b) / (UNIT_VARIANCE * max(a.shape[1], 1))) ** 2
+        a = a * _shares(logs)[self._owners[:-1]] / UNIT_VARIANCE
+        product = (a * b).sum(axis=1) if other is None else a @ b.T
+        return product**2 + product, 2 * product + 1
+
+
+def _depths(one: Sites, other: Sites | None) -> Floats:
+    return one.depth**2 if other is None else np.outer(one.depth, other.depth)
+
+
+def _shares(logs: Floats) -> Floats:
+    """Return each parameter's weight in the trend, which is its inverse squared length, scaled."""
+    weights = np.exp(-2 * logs[:-4])
+    return weights / weights.sum()
 
 
 def _inputs(sites: Sites) -> Floats:

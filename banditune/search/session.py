@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Integral
 from time import monotonic
@@ -26,6 +26,7 @@ from banditune.scheduling.settings import Settings
 from banditune.scheduling.steps import StepLedger
 from banditune.search.options import Options
 from banditune.search.starts import constrain, find_starts
+from banditune.space.families import parameter_keys
 from banditune.space.region import Region
 from banditune.workers import Workers, open_workers, overlaps_in_process
 from banditune.workers.backends import BackendWorkers, InlineWorkers
@@ -106,7 +107,7 @@ def open_session(
         runs = None
         if isinstance(ledger, StepLedger):
             apart = 1 if overlaps_in_process(options.n_jobs) else workers.size
-            runs = Runs(budget, forecast := CurveForecast(ledger, settings), max_paused, apart)
+            runs = Runs(budget, forecast := CurveForecast(budget), max_paused, apart)
             workers = stack.enter_context(closing(_keeping_runs(workers, ledger, runs)))
             goal = partial(BestArm, forecast=forecast)
         planner = Planner(budget, goal(budget), options.policy, seed, starts, runs)
@@ -130,8 +131,9 @@ def open_session(
 
 
 def _regions(objective: Objective, options: Options) -> Sequence[Region]:
-    """Return the objective's regions under the user's constraint."""
-    regions = objective.regions()
+    """Return the objective's regions, with their keys and under the user's constraint."""
+    keyed = zip(objective.regions(), parameter_keys(objective.branches), strict=True)
+    regions = [replace(region, keys=keys) for region, keys in keyed]
     if (constraint := options.constraint) is not None:
         pairs = zip(objective.branches, regions, strict=True)
         regions = [constrain(branch, region, constraint) for branch, region in pairs]

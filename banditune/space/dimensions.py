@@ -28,6 +28,8 @@ TAIL = 1e-4
 N_DRAWS = 10_000
 # Numbers that differ by less than this share are one value, written or worked out in two ways.
 ROUNDING = 1e-9
+# Two dimensions are taken for one if they agree at this many positions.
+COMPARED = 16
 
 
 def with_code(point: Point, axis: int, code: float) -> Point:
@@ -110,6 +112,15 @@ class Dimension(ABC):
 
     def _code_near(self, number: float) -> float | None:
         return None
+
+    def is_like(self, other: Dimension) -> bool:
+        """Whether another dimension has the same values under the same codes, by a sample."""
+        if type(self) is not type(other) or self.size != other.size:
+            return False
+        positions = np.linspace(0, 1, int(min(self.size, COMPARED)) + 2)[1:-1]
+        codes = self.code_at(positions)
+        values = ([dimension.value(code) for code in codes] for dimension in (self, other))
+        return np.array_equal(codes, other.code_at(positions)) and is_same(*values)
 
     def example(self) -> Any:
         """Return the value in the middle."""

@@ -1,7 +1,7 @@
 """From what the user gave to families and their branches, refusing what cannot work."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -13,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from banditune.space.dimensions import Choice, Dimension, Point, Product, as_dimension, is_number
+from banditune.space.region import Key
 from banditune.support.messages import suggest
 from banditune.support.signatures import signature
 from banditune.support.warning import warn
@@ -76,6 +77,20 @@ class Branch(Product):
     def build(self, point: Point) -> Any:
         """Return an unfitted estimator for a point, sharing nothing with the user's objects."""
         return configure(self.estimator, self.params(point))
+
+
+def parameter_keys(branches: Sequence[Branch]) -> list[list[Key]]:
+    """Return the key of each axis of each branch."""
+    ranges: dict[tuple[str, str], list[Dimension]] = {}
+
+    def key(family: str, name: str, dimension: Dimension) -> Key:
+        known = ranges.setdefault((family, name), [])
+        variant = next((i for i, other in enumerate(known) if dimension.is_like(other)), len(known))
+        if variant == len(known):
+            known.append(dimension)
+        return Key(family, name, variant)
+
+    return [[key(b.family, *named) for named in b.dimensions.items()] for b in branches]
 
 
 def _holds_steps(values: list[Any]) -> bool:

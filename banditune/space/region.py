@@ -1,14 +1,16 @@
 """A branch as the scheduler sees it: numbers only."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from banditune.space.dimensions import Dimension, Point, Product, with_code
+from banditune.support.arrays import Ints
 
 # To find an arm that a constraint allows, this many are drawn, in batches. A finite region is
 # then scanned in full, if that takes no more than some seconds.
@@ -35,6 +37,8 @@ class Hints:
         Whether the data is so small that the best of many arms is largely the luckiest.
     many_rows : bool
         Whether it is so large that one fold ranks arms well, and only a few fits can be had.
+    first_cost : float
+        How long the first start should take, beside those of other regions.
     is_open_ended : bool
         Whether an arm's size is not searched at all: each fit grows until its peak.
     pace : float
@@ -48,8 +52,27 @@ class Hints:
     rate_axis: int | None = None
     few_rows: bool = False
     many_rows: bool = False
+    first_cost: float = 1
     is_open_ended: bool = False
     pace: float = 0
+
+
+class Key(NamedTuple):
+    """Names an axis. The dicts of a family share a parameter that has one name and one range."""
+
+    family: str
+    name: str
+    variant: int
+
+
+def find_kin(regions: Sequence[Region]) -> Ints:
+    """Number the branches so that those linked by a shared parameter, which varies, are equal."""
+    kin, holders = np.arange(len(regions)), dict[Key, int]()
+    for branch, region in enumerate(regions):
+        for key, dimension in zip(region.keys, region.dimensions, strict=False):
+            if dimension.size > 1:
+                kin[kin == kin[branch]] = kin[holders.setdefault(key, branch)]
+    return kin
 
 
 def _any_point(point: Point) -> bool:
@@ -69,6 +92,8 @@ class Region(Product):
         The size of a training fold, if an arm can be trained on fewer rows.
     is_watchable : bool
         Whether a fit can be scored as it trains, and ended early.
+    keys : list of Key
+        One for each axis. With none, no parameter is shared with another region.
     allows : callable
         Whether a point may be fitted. `size` counts the others too.
     """
@@ -78,6 +103,7 @@ class Region(Product):
     size_axis: int | None = None
     rows: int = 0
     is_watchable: bool = field(default=False, kw_only=True)
+    keys: Sequence[Key] = field(default=(), kw_only=True)
     allows: Callable[[Point], bool] = _any_point
 
     @property

@@ -69,6 +69,8 @@ def summary(cells, label):
     peers = [peer for peer in REPLAYED_PEERS if TERMS.runs(peer, cells[0][0])]
     results = Results(cells, [*peers, label], TERMS, best_of=peers)
     regrets = " ".join(f"{-results.progress(cells, label).at(s).mean():.3f}" for s in SHARES)
+    each = -results.progress(cells, label).at(np.geomspace(SHARES[1], 1, 30)).mean(axis=1)
+    regrets += f", mean {each.mean():.4f}"
     speedups = " ".join(results.speedup(cells, label, peer, interval=False) for peer in peers)
     held_out = " ".join(results.held_out(cells, label, "whole", peer) for peer in peers)
     runs = [results.runs[cell][label] for cell in cells]
