@@ -269,8 +269,5 @@ class Explorer:
             if is_alone and has_axes and fidelities.watches and self._goal.races:
                 self._drafts = Drafts(budget, fidelities)
             forecast = self._forecast or Forecast(budget, {b: f.axis for b, f in kin.items()})
-            for other in kin:
-                self._proposers[other] = Proposer(
-                    budget, other, kin, forecast, is_drafted=self._drafts is not None
-                )
+            self._proposers |= {other: Proposer(budget, other, kin, forecast) for other in kin}
         return self._proposers[branch]

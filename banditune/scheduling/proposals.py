@@ -61,19 +61,11 @@ class Proposer:
     """
 
     def __init__(
-        self,
-        budget: Budget,
-        branch: int,
-        kin: dict[int, Fidelities],
-        forecast: Forecast,
-        *,
-        is_drafted: bool,
+        self, budget: Budget, branch: int, kin: dict[int, Fidelities], forecast: Forecast
     ) -> None:
         self._budget, self._ledger, self._settings = budget, budget.ledger, budget.settings
         self._branch, self._region = branch, budget.ledger.regions[branch]
         self._kin, self.fidelities, self._hints = kin, kin[branch], self._region.hints
-        is_cautious = self._hints.trusted and (self._hints.few_rows or is_drafted)
-        self._caution = self._settings.caution if is_cautious else 1
         spread = min(self._region.n_parameters, self._settings.spread_arms)
         self.forecast, self.opening = forecast, 0 if self._hints.trusted else spread
         self.gain, self.is_past_starts = np.inf, False
@@ -105,8 +97,8 @@ class Proposer:
         codes = np.vstack([*starts, self._candidates(evidence, rng)])
         new = self._weigh(codes, evidence, allowance)
         # The first starts are tried whatever they promise, also after one arm of the user's own.
-        wanted = settings.parents - 1 if self._caution == 1 else settings.parents
-        self.is_past_starts = not starts or max(len(known) - len(starts), turn - 1) >= wanted
+        begun = max(len(known) - len(starts), turn - 1)
+        self.is_past_starts = not starts or begun >= settings.parents
         if not self.is_past_starts:
             new.worth[: len(starts)] = np.inf
         elif self.forecast.is_thorough and self._is_modelled(evidence):
@@ -170,11 +162,11 @@ class Proposer:
         positions = rng.random((count, len(self._region.dimensions)))
         if self._is_modelled(evidence) or self._hints.trusted:
             parents = np.array([self._as_own(arm) for arm in evidence.kin.top[: settings.parents]])
-            longest = self._caution * settings.longest_step
-            positions[count // 4 :] = self._steps(parents, count - count // 4, longest, rng)
+            steps = self._steps(parents, count - count // 4, settings.longest_step, rng)
+            positions[count // 4 :] = steps
         else:
             # The furthest point would otherwise be a corner.
-            is_wide = [d.ordered and d.size > settings.spread_arms for d in self._region.dimensions]
+            is_wide = [d.ordered for d in self._region.dimensions]
             positions = 1 / 2 + (positions - 1 / 2) * np.where(is_wide, settings.spread_width, 1)
         return self._codes(positions)
 

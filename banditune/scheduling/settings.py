@@ -55,15 +55,15 @@ class Settings:
 
     # ---- The choices of family, and of old or new
     # Tuning one parameter of a family may gain about this share of the gap between families.
-    room: float = 0.05
+    room: float = 0.1
     # A forecast of gain that rests on one pull is off by about this much, in natural logarithms.
     doubt: float = 0.5
     # A new arm is expected to gain this share of the noise between folds.
-    novelty: float = 0.15
+    novelty: float = 0.08
 
     # ---- Proposals
     # With no start known, this many arms are first spread over this share of each range.
-    spread_arms: int = 4
+    spread_arms: int = 2
     spread_width: float = 0.7
     # Candidates for each proposal, and the arms that the surrogate sees. Both bound its time.
     candidates: int = 128
@@ -79,10 +79,7 @@ class Settings:
     parents: int = 3
     # A step's length lies between these shares of a range, on a log scale.
     shortest_step: float = 0.015
-    longest_step: float = 0.45
-    # On few rows, an arm that wins far from a known start owes more to luck than one near it. So
-    # there the steps shrink by this factor.
-    caution: float = 0.65
+    longest_step: float = 0.4
     # Gain is divided by cost to this power. The power is doubled for an unknown estimator, whose
     # cheap arms show the lie of the land, and halved without a clock, when cost is only a guess.
     thrift: float = 0.5
@@ -115,7 +112,7 @@ class Settings:
     level_ratio: float = 1.55
     # An arm that still gains gets this many times its rounds. So does every pull where rounds are
     # free, as they are where only fits are counted, or with `long_fits`.
-    headroom: float = 2.4
+    headroom: float = 2
     long_fits: bool = False
     # A fit could gain about this many times its latest stage's gain.
     catch_up: float = 4

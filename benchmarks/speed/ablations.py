@@ -30,7 +30,6 @@ OBJECTIVE = "banditune.search.estimator.CrossValidation"
 PARTS = {
     "starts": patch("banditune.estimators.hints.find", lambda estimator: (Adapter(), False)),
     "sizes": patch("banditune.objectives.cv.evaluation.size_axis", lambda problem, branch: None),
-    "care": patch("banditune.estimators.hints.FEW_ROWS", 0),
     "prefixes": patch(OBJECTIVE, partial(CrossValidation, share=False)),
     "lean": patch(OBJECTIVE, partial(CrossValidation, lean=False)),
 }
