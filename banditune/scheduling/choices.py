@@ -71,8 +71,10 @@ class Chooser:
         """Choose between finishing `arm`, and a new arm that costs what the leader does."""
         ledger = self._ledger
         if race.is_by_gain:
-            # Either choice buys only the steps to a look, so the costs are alike.
-            gains, cost = np.array([race.gains(arm), new_gain]), np.ones(1)
+            # A forecast that favours either choice too much must not starve the other. So each
+            # grows dearer with what it has had, which gives every look a like share of the steps.
+            steps: Any = ledger
+            gains, cost = np.array([race.gains(arm), new_gain]), steps.spent_by_look() ** 2
         else:
             # Until some arm is finished, a new one adds nothing to the answer.
             gains = np.array([race.gains(arm), new_gain] if ledger.finished else [1.0, 0.0])

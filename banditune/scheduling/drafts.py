@@ -20,7 +20,7 @@ class Drafts:
     def __init__(self, budget: Budget, fidelities: Fidelities) -> None:
         self._budget, self._ledger, self._settings = budget, budget.ledger, budget.settings
         self._fidelities, self._region = fidelities, budget.ledger.regions[0]
-        self.is_drafting = True
+        self.is_drafting, self._n_drafted = True, 0
         # The more folds the refined arm must play in turn, the less time can go to drafts.
         turns = budget.turns(self._ledger.n_folds)
         self._end = self._settings.draft_share * budget.seconds / math.sqrt(turns)
@@ -59,12 +59,19 @@ class Drafts:
         is_late |= self._ledger.n_fits > settings.draft_share * budget.fits
         return bool(scored >= (1 if is_late else settings.modelled))
 
+    @property
+    def n_stale(self) -> int:
+        """The arms that were drafted, once a later one has beaten them all; until then 0."""
+        drafts, later = np.split(self._ledger.belief.mean, [self._n_drafted])
+        return self._n_drafted if later.max(initial=-np.inf) > drafts.max(initial=-np.inf) else 0
+
     def refine(self) -> Pull | None:
         """End the drafts, and return the best one at the lowest rate that the time allows."""
         ledger, settings, region = self._ledger, self._settings, self._region
         curves, self.is_drafting = self._fidelities.curves(), False
         if not np.isfinite(curves.score).any():
             return None
+        self._n_drafted = len(ledger.points)
         # Drafts are judged by what they have reached: a slow starter's gain promises too much.
         best = np.argmax(curves.score - curves.gain)
         draft = ledger.points[curves.best[best]]

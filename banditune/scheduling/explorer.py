@@ -109,6 +109,11 @@ class Explorer:
         """Whether `opener` may have more to give."""
         return bool(self._opening or self._unopened)
 
+    @property
+    def n_stale(self) -> int:
+        """How many of the first arms are drafts that are no longer worth a fold."""
+        return self._drafts.n_stale if self._drafts else 0
+
     def start(self, *, may_add: bool) -> Pull | None:
         """Return the first pull of the next untried start; if not `may_add`, of a listed one."""
         ledger = self._ledger

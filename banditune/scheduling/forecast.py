@@ -56,6 +56,11 @@ class Forecast:
         """Whether pulls are so expensive that a proposal may take ten times as long."""
         return self._budget.are_pulls_dear(self._branches)
 
+    @property
+    def noise(self) -> float:
+        """The spread of scores between arms that are all but equal, on the forecast's scale."""
+        return self._surrogate.noise
+
     def features(self, arms: Ints) -> Floats:
         """Return the features of some arms of these branches."""
         ledger, known = self._ledger, self._features
@@ -107,8 +112,10 @@ class Forecast:
         y[is_sound] = -np.arcsinh(gaps)
         # A few near-equal scores must not be blown up into a pattern.
         width = max(y.std(), 1 / 3)
-        # The arms tried lean towards the good ones, so an arm far from them is likely to be worse.
-        y, slopes = (y - y.mean()) / width + settings.pessimism, np.zeros(len(errors))
+        y, slopes = (y - y.mean()) / width, np.zeros(len(errors))
+        if not self._ledger.is_sequential:
+            # The arms tried lean towards the good ones, so one far from them is likely to be worse.
+            y += settings.pessimism
         slopes[: len(y)][is_sound] = noise / unit / np.hypot(1, gaps) / width
         errors = errors * np.outer(slopes, slopes)
         # Tuning is slow, so with cheap pulls it waits until the scores have doubled.
@@ -133,6 +140,11 @@ class CurveForecast(Forecast):
         assert isinstance(budget.ledger, StepLedger)
         super().__init__(budget, dict.fromkeys(range(len(budget.ledger.regions))))
         self._steps = budget.ledger
+
+    @property
+    def is_thorough(self) -> bool:
+        """Early scores are too rough to repay it."""
+        return False
 
     def update(self, curves: Curves, turn: int) -> None:
         self.refresh()

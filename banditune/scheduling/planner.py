@@ -269,7 +269,11 @@ class Planner:
         return self._standing
 
     def _in_play(self) -> np.ndarray:
-        """Mark all arms but those that their curve has left behind, unless they were listed."""
+        """Mark all arms but those that their curve has left behind, unless they were listed.
+
+        Drafts that a refined arm has beaten are out too.
+        """
         in_play = ~self._ledger.dropped.values
+        in_play[: self._explorer.n_stale] = False
         in_play[: self._n_listed] = True
         return in_play

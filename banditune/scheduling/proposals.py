@@ -66,7 +66,10 @@ class Proposer:
         self._budget, self._ledger, self._settings = budget, budget.ledger, budget.settings
         self._branch, self._region = branch, budget.ledger.regions[branch]
         self._kin, self.fidelities, self._hints = kin, kin[branch], self._region.hints
-        spread = min(self._region.n_parameters, self._settings.spread_arms)
+        most = (
+            self._settings.spread_runs if self._ledger.is_sequential else self._settings.spread_arms
+        )
+        spread = min(self._region.n_parameters, most)
         self.forecast, self.opening = forecast, 0 if self._hints.trusted else spread
         self.gain, self.is_past_starts = np.inf, False
 
@@ -185,7 +188,9 @@ class Proposer:
         dimensions = self._region.dimensions
         origin = np.column_stack([d.position(parents[:, a]) for a, d in enumerate(dimensions)])
         origin = origin[np.minimum(rng.geometric(1 / 2, count), len(origin)) - 1]
-        lengths = rng.permutation(np.geomspace(self._settings.shortest_step, longest, count))
+        # A step whose effect would drown in the noise is not worth a pull.
+        shortest = np.clip(self.forecast.noise / 2, self._settings.shortest_step, longest / 4)
+        lengths = rng.permutation(np.geomspace(shortest, longest, count))
         stepped = (origin + lengths[:, None] * rng.standard_normal(origin.shape)).clip(0, 1)
         ordered = np.array([dimension.ordered for dimension in dimensions])
         share = np.maximum(rng.random((count, 1)), 1 / len(dimensions))

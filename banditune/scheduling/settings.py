@@ -64,7 +64,9 @@ class Settings:
     # ---- Proposals
     # With no start known, this many arms are first spread over this share of each range.
     spread_arms: int = 2
-    spread_width: float = 0.7
+    spread_width: float = 0.8
+    # A run's first look is cheap, so training loops spread more.
+    spread_runs: int = 6
     # Candidates for each proposal, and the arms that the surrogate sees. Both bound its time.
     candidates: int = 128
     modelled: int = 50
@@ -78,7 +80,7 @@ class Settings:
     # How many starts are tried at once, and how many of the best arms candidates step away from.
     parents: int = 3
     # A step's length lies between these shares of a range, on a log scale.
-    shortest_step: float = 0.015
+    shortest_step: float = 0.008
     longest_step: float = 0.4
     # Gain is divided by cost to this power. The power is doubled for an unknown estimator, whose
     # cheap arms show the lie of the land, and halved without a clock, when cost is only a guess.

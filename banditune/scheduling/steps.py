@@ -107,6 +107,15 @@ class StepLedger(Ledger):
     def idle(self) -> Mask:
         return ~self.running & (self.owed > 0) & ~self.failed.values
 
+    def spent_by_look(self) -> Floats:
+        """Return the steps spent on reaching a later look, on average, and on reaching the first.
+
+        Both count from the steps of one whole training, so that a few steps do not tip them.
+        """
+        first = np.minimum(self.played.values, self.looks[0]).sum()
+        later = (self.played.values.sum() - first) / max(len(self.looks) - 1, 1)
+        return np.array([later, first]) + self.length
+
     def next_pull(self, arm: int, others: Iterable[int] = ()) -> Pull | None:
         if not self.idle[arm]:
             return None
