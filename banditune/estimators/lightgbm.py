@@ -1,9 +1,7 @@
 """LightGBM."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from numbers import Integral
-from pkgutil import resolve_name
 from typing import Any, Self
 
 import numpy as np
@@ -22,15 +20,13 @@ from banditune.estimators.learners import (
     learner,
     threads,
 )
-from banditune.support.memo import Memo, digest
+from banditune.support.memo import digest
 
 # The parameters that `fit` hands to the booster as they are, and on which no bin's edges depend.
 TREE_PARAMS = {"n_estimators", "learning_rate", "num_leaves", "max_depth", "min_child_samples"}
 TREE_PARAMS |= {"min_child_weight", "min_split_gain", "reg_alpha", "reg_lambda", "colsample_bytree"}
 TREE_PARAMS |= {"subsample", "subsample_freq", "feature_fraction", "bagging_fraction"}
 TREE_PARAMS |= {"bagging_freq", "lambda_l1", "lambda_l2", "extra_trees", "path_smooth"}
-# A fold is kept binned in at most this many ways.
-MOST_BINNINGS = 4
 
 
 class LightGBM(Booster):
@@ -98,23 +94,40 @@ class LightGBM(Booster):
         if callable(model.objective) or not (usual and (is_array or is_frame)):
             return None
         trees = _Classifier(model, np.unique(train.y)) if classifies else _Regressor(model)
-        params = model.get_params(deep=False)
+        trees.booster_ = self._on_shared_bins(model, train)
+        trees.tree_counts_ = [trees.booster_.current_iteration()]
+        return trees
+
+    def _on_shared_bins(self, model: Any, train: Sample) -> Any:
+        """Return the booster after one round, on the bins of an earlier fit if they are the same.
+
+        LightGBM leaves out the columns that no leaf of `min_child_samples` rows could split. So two
+        such numbers that give the same counts of bins give the same bins, as does each between.
+        """
+        from lightgbm import Booster
+
+        params, memo = model.get_params(deep=False), train.memo
         own = {name: params.pop(name) for name in sorted(TREE_PARAMS & params.keys())}
         # As `fit` does, since LightGBM would take this for a second spelling of the rounds.
         del own["n_estimators"]
-        leaf_rows = own.get("min_child_samples")
-        is_shared = train.memo and isinstance(leaf_rows, Integral) and None not in own.values()
-        key = is_shared and digest((type(model), params, list(own), X, train.y, train.params))
-        kept: list[_Bins] = (key and train.memo and train.memo.get(key)) or []
-        if bins := next((bins for bins in kept if bins.least <= leaf_rows <= bins.most), None):
-            trees.booster_ = resolve_name("lightgbm.Booster")(bins.params | own, bins.rows)
-            trees.booster_.update()
-        else:
-            trees.booster_, used = self._first_round(model, train)
-            if key and train.memo:
-                _keep_bins(train.memo, key, trees.booster_, used, leaf_rows)
-        trees.tree_counts_ = [trees.booster_.current_iteration()]
-        return trees
+        leaf_rows, inputs = own["min_child_samples"], (train.X, train.y, train.params)
+        is_plain = isinstance(leaf_rows, Integral) and None not in own.values()
+        if not (memo and is_plain and (key := digest((type(model), params, list(own), inputs)))):
+            return self._first_round(model, train)[0]
+        spans: dict[tuple[int, ...], tuple[int, int]] = memo.get(key) or {}
+        for counts, (least, most) in list(spans.items()):
+            if least <= leaf_rows <= most and (kept := memo.get((key, counts))):
+                (booster := Booster(kept[0] | own, kept[1])).update()
+                return booster
+        booster, used = self._first_round(model, train)
+        rows = booster.train_set
+        counts = tuple(map(rows.feature_num_bin, range(rows.num_feature())))
+        ends = leaf_rows, *spans.get(counts, ())
+        spans[counts] = min(ends), max(ends)
+        memo.keep(key, spans, 0)
+        # A bin takes a byte or two, and a row's target and weight eight.
+        memo.keep((key, counts), (used, rows), rows.num_data() * (2 * len(counts) + 8))
+        return booster
 
     def _first_round(self, model: Any, train: Sample) -> tuple[Any, Params]:
         """Have the model's own `fit` play one round. Return the booster and its parameters."""
@@ -174,32 +187,6 @@ class LightGBM(Booster):
                 weights[y == classes[-1]] *= float(setting(model, "pos_bagging_fraction") or 1)
                 weights[y != classes[-1]] *= float(setting(model, "neg_bagging_fraction") or 1)
         return weights
-
-
-@dataclass
-class _Bins:
-    """Binned rows, which serve any number of rows in a leaf from `least` to `most`.
-
-    LightGBM leaves out the columns that no such leaf could split. So two numbers that give the
-    same `counts` of bins give the same rows, and so does each number between them.
-    """
-
-    rows: Any
-    params: Params
-    counts: list[int]
-    least: int
-    most: int
-
-
-def _keep_bins(memo: Memo, key: bytes, booster: Any, params: Params, leaf_rows: int) -> None:
-    rows, kept = booster.train_set, memo.get(key) or []
-    counts = [rows.feature_num_bin(column) for column in range(rows.num_feature())]
-    if same := next((bins for bins in kept if bins.counts == counts), None):
-        same.least, same.most = min(same.least, leaf_rows), max(same.most, leaf_rows)
-    elif len(kept) < MOST_BINNINGS:
-        kept.append(_Bins(rows, params, counts, leaf_rows, leaf_rows))
-        # A bin takes a byte or two, and a row's target and weight eight.
-        memo.keep(key, kept, MOST_BINNINGS * rows.num_data() * (2 * len(counts) + 8))
 
 
 class _Started(Exception):

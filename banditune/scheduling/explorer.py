@@ -107,7 +107,10 @@ class Explorer:
     @property
     def has_unopened(self) -> bool:
         """Whether `opener` may have more to give."""
-        return bool(self._opening or self._unopened)
+        ledger, unopened = self._ledger, self._unopened
+        while unopened and (ledger.spent_seconds[unopened[0]] or ledger.in_flight[unopened[0]]):
+            unopened.popleft()
+        return bool(self._opening or unopened)
 
     @property
     def n_stale(self) -> int:
@@ -181,11 +184,9 @@ class Explorer:
             fidelities = self._proposer(start.branch).fidelities
             if not fidelities.is_begun(start.point) and (allowed := self._allowance(start.branch)):
                 return fidelities.pull(start.point, self._ledger.order[0], allowed)
-        while self._unopened:
-            branch = self._unopened.popleft()
-            if not (self._ledger.spent_seconds[branch] or self._ledger.in_flight[branch]):
-                return self._new_arm(branch, rng, at_any_cost=True)
-        return None
+        if not self.has_unopened:
+            return None
+        return self._new_arm(self._unopened.popleft(), rng, at_any_cost=True)
 
     def draft_or_refine(self, rng: np.random.Generator) -> Pull | None:
         """Return a lone booster's next draft or, once only, the best draft refined."""

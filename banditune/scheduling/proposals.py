@@ -14,8 +14,8 @@ from banditune.space.dimensions import Point
 from banditune.support.arrays import TINY, Floats
 
 
-class Evidence(NamedTuple):
-    """What a proposal rests on.
+class Precedents(NamedTuple):
+    """The arms that a proposal rests on.
 
     Attributes
     ----------
@@ -79,10 +79,10 @@ class Proposer:
 
     def promise(self, rng: np.random.Generator, allowance: Allowance) -> float:
         """Return the worth of a quick proposal, to compare with those of the branch's kin."""
-        evidence = self._evidence(self.fidelities.curves())
-        if not len(evidence.own.top):
+        past = self._precedents(self.fidelities.curves())
+        if not len(past.own.top):
             return np.inf
-        return self._weigh(self._candidates(evidence, rng), evidence, allowance).worth.max()
+        return self._weigh(self._candidates(past, rng), past, allowance).worth.max()
 
     def propose(self, rng: np.random.Generator, allowance: Allowance) -> Pull | None:
         """Return a new arm's first pull, or a promotion; None if none is within the allowance."""
@@ -90,25 +90,25 @@ class Proposer:
         curves = self.fidelities.curves()
         if pull := self.fidelities.promotion(curves, allowance):
             return pull
-        evidence = self._evidence(curves)
-        if not (turn := evidence.turn) or (self._hints.trusted and not len(curves.top)):
+        past = self._precedents(curves)
+        if not (turn := past.turn) or (self._hints.trusted and not len(curves.top)):
             return self.start(allowance)
         known = self.fidelities.starts(allowance)
         starts = [point for point in known if not self.fidelities.is_begun(point)]
         # A start may differ from an arm that the user gave only by rounding at the end of a range.
-        starts = [p for p in starts if not np.isclose(p, evidence.seen.codes).all(axis=1).any()]
-        codes = np.vstack([*starts, self._candidates(evidence, rng)])
-        new = self._weigh(codes, evidence, allowance)
+        starts = [p for p in starts if not np.isclose(p, past.seen.codes).all(axis=1).any()]
+        codes = np.vstack([*starts, self._candidates(past, rng)])
+        new = self._weigh(codes, past, allowance)
         # The first starts are tried whatever they promise, also after one arm of the user's own.
         begun = max(len(known) - len(starts), turn - 1)
         self.is_past_starts = not starts or begun >= settings.parents
         if not self.is_past_starts:
             new.worth[: len(starts)] = np.inf
-        elif self.forecast.is_thorough and self._is_modelled(evidence):
+        elif self.forecast.is_thorough and self._is_modelled(past):
             for _ in range(settings.refinements):
                 best = new.codes[np.argsort(-new.worth, kind="stable")[: 2 * settings.parents]]
                 near = self._steps(best, settings.candidates, settings.longest_step / 2, rng)
-                more = self._weigh(self._codes(near), evidence, allowance)
+                more = self._weigh(self._codes(near), past, allowance)
                 new = Candidates._make(map(np.concatenate, zip(new, more, strict=True)))
         for index in np.argsort(-new.worth, kind="stable"):
             point = tuple(new.codes[index].tolist())
@@ -124,14 +124,14 @@ class Proposer:
             return next((self._pull(point, turn, allowance) for point in untried), None)
         return None
 
-    def _evidence(self, curves: Curves) -> Evidence:
+    def _precedents(self, curves: Curves) -> Precedents:
         kin = [curves if f is self.fidelities else f.curves() for f in self._kin.values()]
         joined = Curves.joined(kin) if len(kin) > 1 else curves
         modelled = self._modelled(joined)
         own = self._modelled(curves) if len(kin) > 1 else modelled
         codes = np.array([self._ledger.points[arm] for arm in own.top.tolist()])
         codes = codes.reshape(len(own.top), len(self._region.dimensions))
-        return Evidence(
+        return Precedents(
             modelled, len(joined.top), own, Points(codes, self.forecast.features(own.top))
         )
 
@@ -146,10 +146,10 @@ class Proposer:
         kept[np.flatnonzero(~kept)[: most - kept.sum()]] = True
         return curves[np.flatnonzero(kept)]
 
-    def _is_modelled(self, evidence: Evidence) -> bool:
+    def _is_modelled(self, past: Precedents) -> bool:
         """Whether enough is known for the surrogate to take over from the opening."""
-        has_score = (evidence.kin.score > -np.inf).any()
-        return bool(evidence.turn > self.opening and has_score and len(self.forecast.encode.owners))
+        has_score = (past.kin.score > -np.inf).any()
+        return bool(past.turn > self.opening and has_score and len(self.forecast.encode.owners))
 
     def _pull(self, point: Point, turn: int, allowance: Allowance) -> Pull:
         ledger, after = self._ledger, self._settings.rotate_after
@@ -159,12 +159,12 @@ class Proposer:
             fold = ledger.order[turn % int(min(ledger.n_folds, after)) if rotates else 0]
         return self.fidelities.pull(point, fold, allowance)
 
-    def _candidates(self, evidence: Evidence, rng: np.random.Generator) -> Floats:
+    def _candidates(self, past: Precedents, rng: np.random.Generator) -> Floats:
         """Return codes: after the opening, three quarters are steps from the best arms."""
         settings, count = self._settings, self._settings.candidates
         positions = rng.random((count, len(self._region.dimensions)))
-        if self._is_modelled(evidence) or self._hints.trusted:
-            parents = np.array([self._as_own(arm) for arm in evidence.kin.top[: settings.parents]])
+        if self._is_modelled(past) or self._hints.trusted:
+            parents = np.array([self._as_own(arm) for arm in past.kin.top[: settings.parents]])
             steps = self._steps(parents, count - count // 4, settings.longest_step, rng)
             positions[count // 4 :] = steps
         else:
@@ -202,14 +202,14 @@ class Proposer:
         axes = enumerate(self._region.dimensions)
         return np.column_stack([dimension.code_at(positions[:, a]) for a, dimension in axes])
 
-    def _weigh(self, codes: Floats, evidence: Evidence, allowance: Allowance) -> Candidates:
+    def _weigh(self, codes: Floats, past: Precedents, allowance: Allowance) -> Candidates:
         """Set the candidates' rates and sizes, and work out what each is worth."""
-        settings, (kin, turn, own, seen) = self._settings, evidence
+        settings, (kin, turn, own, seen) = self._settings, past
         if allowance.rate and (axis := self._hints.rate_axis) is not None:
             codes[:, axis] = self._region.dimensions[axis].nearest_codes(np.array([allowance.rate]))
         new = self.forecast.encode(self._branch, codes)
         with one_thread():
-            if self._is_modelled(evidence):
+            if self._is_modelled(past):
                 self.forecast.update(kin, turn)
                 gains = self.forecast.gains(new.features)
             else:

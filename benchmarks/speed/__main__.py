@@ -4,13 +4,13 @@ import argparse
 from pathlib import Path
 
 from banditune.comparison.strategies import as_strategy
-from benchmarks.datasets import DATASETS, UNTUNED
+from benchmarks.datasets import EVERY_SET, KEPT_OUT
 from benchmarks.speed.ablations import PARTS, VARIANTS
 from benchmarks.speed.report import report
 from benchmarks.speed.runner import PEERS, Terms, run_missing
 from benchmarks.speed.tracks import SETS, TRACKS
 
-GROUPS = {"tuning": [name for name in SETS if name not in UNTUNED], "untuned": list(UNTUNED)}
+GROUPS = {"tuning": [name for name in SETS if name not in KEPT_OUT], "untuned": list(KEPT_OUT)}
 # One set of each task.
 QUICK = ["credit", "hpc", "hotel_rates"]
 
@@ -19,7 +19,7 @@ def parse():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     add = parser.add_argument
     add("--tracks", nargs="+", choices=TRACKS, default=list(TRACKS))
-    add("--sets", nargs="+", choices=[*DATASETS, *GROUPS], default=list(GROUPS), metavar="SET")
+    add("--sets", nargs="+", choices=[*EVERY_SET, *GROUPS], default=["untuned"], metavar="SET")
     add("--seeds", nargs="+", type=int, default=[0])
     add("--strategies", nargs="+", default=[*PEERS, "thompson"], help="peers, or as in compare()")
     add("--label", help="store the one strategy that is no peer under this name")
@@ -59,7 +59,7 @@ def list_cells(args):
         for seed in args.seeds
         for name in names
         for track in args.tracks
-        if not (args.scoring and DATASETS[name].is_regression)
+        if not (args.scoring and EVERY_SET[name].is_regression)
     ]
 
 

@@ -12,7 +12,7 @@ from statistics import fmean, median
 import numpy as np
 
 from banditune.comparison.speedup import Progress, speedup, speedup_interval
-from benchmarks.datasets import UNTUNED
+from benchmarks.datasets import KEPT_OUT
 from benchmarks.speed.runner import PEERS
 from benchmarks.speed.tracks import TRACKS, as_loss
 
@@ -154,7 +154,7 @@ def set_row(results, cells):
     track, name, _ = cells[0]
     pacers = [results.runs[cell]["optuna"] for cell in cells]
     row = {
-        "Set": name + "*" * (name in UNTUNED),
+        "Set": name + "*" * (name in KEPT_OUT),
         "Rows": pacers[0]["rows"],
         "Seeds": len(cells),
         f"Budget, {pacers[0]['unit']}": round(fmean(run["budget"] for run in pacers)),
@@ -187,8 +187,8 @@ def report(cells, labels, terms):
         if not (in_track := list(results.runs)):
             continue
         parts.append(f"## Track {track}: {title}")
-        tuning = [cell for cell in in_track if cell[1] not in UNTUNED]
-        untuned = [cell for cell in in_track if cell[1] in UNTUNED]
+        tuning = [cell for cell in in_track if cell[1] not in KEPT_OUT]
+        untuned = [cell for cell in in_track if cell[1] in KEPT_OUT]
         groups = {"All sets": in_track if tuning and untuned else []}
         for heading, group in (groups | {"Tuning sets": tuning, "Untuned sets": untuned}).items():
             if group:

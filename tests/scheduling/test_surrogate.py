@@ -1,5 +1,8 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from scipy.optimize import approx_fprime
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import DotProduct, Matern
 
@@ -7,8 +10,8 @@ from banditune.scheduling.settings import Settings
 from banditune.scheduling.surrogate import Sites, Surrogate, at_full_depth, inverse_factor
 
 
-def fitted(sites, y, *, tuned=True, trend=0, has_fidelity=False):
-    model = Surrogate(np.arange(sites.features.shape[1]), Settings(), trend, has_fidelity)
+def fitted(sites, y, *, tuned=True, has_fidelity=False):
+    model = Surrogate(np.arange(sites.features.shape[1]), Settings(), has_fidelity)
     errors = np.zeros((len(sites.arms),) * 2)
     if tuned:
         model.tune(sites, y, errors)
@@ -19,11 +22,29 @@ def fitted(sites, y, *, tuned=True, trend=0, has_fidelity=False):
 def test_predictions_match_scikit_learns_gaussian_process():
     rng = np.random.default_rng(0)
     X, y, new = rng.random((20, 4)), rng.normal(size=20), rng.random((50, 4))
-    kernel = Matern(2 * Settings.length, nu=2.5) + 0.3 * 3**2 * DotProduct(0, "fixed") ** 2
+    product = 3 * DotProduct(0, "fixed")
+    kernel = Matern(2 * Settings.length, nu=2.5) + Settings.trend**2 * (product**2 + product)
     process = GaussianProcessRegressor(kernel, alpha=Settings.noise**2, optimizer=None)
     expected = process.fit(X - 0.5, y).predict(new - 0.5, return_std=True)
-    model = fitted(at_full_depth(X), y, tuned=False, trend=0.3)
+    model = fitted(at_full_depth(X), y, tuned=False)
     np.testing.assert_allclose(model.predict(at_full_depth(new)), expected, atol=1e-7)
+
+
+@pytest.mark.parametrize("has_fidelity", [False, True])
+def test_the_gradient_for_tuning_matches_finite_differences(has_fidelity, monkeypatch):
+    def compare(loss, start, **options):
+        point = start + rng.normal(0, 0.3, len(start))
+        expected = approx_fprime(point, lambda logs: loss(logs)[0], 1e-7)
+        np.testing.assert_allclose(loss(point)[1], expected, rtol=1e-3, atol=1e-3)
+        compared.append(point)
+        return SimpleNamespace(x=start)
+
+    rng, compared = np.random.default_rng(0), []
+    monkeypatch.setattr("banditune.scheduling.surrogate.minimize", compare)
+    sites = Sites(rng.random((12, 4)), np.arange(12) // 2, rng.random(12) ** has_fidelity)
+    model = Surrogate(np.array([0, 1, 1, 2]), Settings(), has_fidelity)
+    model.tune(sites, rng.normal(size=12), 0.1 * np.eye(12) + 0.05)
+    assert compared
 
 
 def test_tuning_learns_to_ignore_a_parameter_that_does_nothing():
