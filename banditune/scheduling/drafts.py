@@ -24,6 +24,7 @@ class Drafts:
         # The more folds the refined arm must play in turn, the less time can go to drafts.
         turns = budget.turns(self._ledger.n_folds)
         self._end = self._settings.draft_share * budget.seconds / math.sqrt(turns)
+        self._most_seconds = self._settings.draft_share * self._end
 
     def allowance(self, usual: Allowance) -> Allowance | None:
         """Narrow what a new arm may take; to None if it could not match the refined leader."""
@@ -32,7 +33,7 @@ class Drafts:
             leader = curves.best[np.argmax(curves.score - curves.gain)]
             is_spent = curves.score[0] > -np.inf and self._ledger.cost.values[leader] > usual.limit
             return None if is_spent else usual
-        limit, rounds = settings.draft_share * self._end, math.inf
+        limit, rounds = self._most_seconds, math.inf
         if len(curves.top):
             level = self._ledger.level.values[curves.top[0]]
             rounds = self._fidelities.rounds_in(limit / 2, curves.top[0])
@@ -54,9 +55,13 @@ class Drafts:
     def is_due(self) -> bool:
         """Whether drafts have had their share of the budget, or more would teach little."""
         budget, settings = self._budget, self._settings
-        scored = np.isfinite(self._fidelities.curves().score).sum()
+        curves = self._fidelities.curves()
+        scored = np.isfinite(curves.score).sum()
         is_late = budget.clock() > self._end or budget.fits_left <= self._ledger.n_folds
         is_late |= self._ledger.n_fits > settings.draft_share * budget.fits
+        if scored > 1 and curves.gain[0]:
+            # If time has cut the best draft short, more rounds gain more than other settings.
+            is_late |= self._ledger.cost.values[curves.top[0]] > self._most_seconds / 2
         return bool(scored >= (1 if is_late else settings.modelled))
 
     @property
@@ -76,7 +81,7 @@ class Drafts:
         best = np.argmax(curves.score - curves.gain)
         draft = ledger.points[curves.best[best]]
         size, rate = region.size_of(draft), region.rate_of(draft)
-        stretch = settings.later_peak * (settings.level_ratio if curves.gain[best] else 1)
+        stretch = settings.later_peak * (settings.headroom if curves.gain[best] else 1)
         # The other folds must still fit in the time if one of them turns out slow.
         seconds = self._budget.dearest_new_arm / (settings.slack if ledger.n_folds > 1 else 1)
         rounds = min(self._fidelities.rounds_in(seconds, curves.top[best]), region.largest_size)
@@ -85,6 +90,8 @@ class Drafts:
         point = region.with_size(point, max(min(region.size_of(point), rounds), 1))
         if region.size_of(point) <= size or ledger.is_tried(0, point):
             return None
-        # Its peak is roughly known, so its levels lie twice as close.
-        fold = ledger.first_fold(0, draft) or 0
-        return self._fidelities.ladder(point, fold, Watch(seconds), LEVELS // 2 + 1, step=1 / 2)
+        # Its peak is roughly known, so its levels lie twice as close. Later rounds are often
+        # quicker than a draft's, so it may go on past that peak while it gains and has time.
+        fold, watch = ledger.first_fold(0, draft) or 0, Watch(seconds, due=region.size_of(point))
+        point = region.with_size(point, settings.headroom * watch.due)
+        return self._fidelities.ladder(point, fold, watch, LEVELS, step=1 / 2)

@@ -1,5 +1,6 @@
 """New arms for one branch, by expected improvement for the cost."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -217,11 +218,23 @@ class Proposer:
                 tried = self.forecast.features(kin.top)
                 gains = cdist(new.features, tried, "sqeuclidean").min(axis=1) ** 2
             worth = gains * self.fidelities.set_sizes(own, seen, new, allowance)
+            worth *= self._plausibility(new, turn)
             cost = self._cost(own, seen, new)
         thrift = settings.thrift if self._hints.trusted else 2 * settings.thrift
         if self._budget.repeatable or settings.long_fits:
             thrift = settings.thrift / 2
         return Candidates(codes, gains, cost, worth / cost**thrift)
+
+    def _plausibility(self, new: Points, turn: int) -> Floats | float:
+        """Return a factor that favours arms near a known start, and fades as scores come in."""
+        if not self._hints.trusted:
+            return 1.0
+        gaps = cdist(new.features, self._start_features, "sqeuclidean").min(axis=1)
+        return np.exp(-self._settings.trust * gaps / turn)
+
+    @cached_property
+    def _start_features(self) -> Floats:
+        return self.forecast.encode(self._branch, np.array(self._hints.starts)).features
 
     def _cost(self, curves: Curves, seen: Points, new: Points) -> Floats:
         """Predict seconds a fit, as the prior times a trend in how far it has been off."""

@@ -82,6 +82,9 @@ class Settings:
     # A step's length lies between these shares of a range, on a log scale.
     shortest_step: float = 0.008
     longest_step: float = 0.4
+    # Good arms lie near a known start. The logarithm of a candidate's worth falls by this much for
+    # each squared range between them, divided by the number of arms tried.
+    trust: float = 15
     # Gain is divided by cost to this power. The power is doubled for an unknown estimator, whose
     # cheap arms show the lie of the land, and halved without a clock, when cost is only a guess.
     thrift: float = 0.5
