@@ -137,5 +137,5 @@ def test_on_few_rows_a_timed_fit_passes_its_start_only_while_it_gains(noise, goe
     params = fitted.cv_results_["params"]
     sizes = [params[row["arm"]]["n_estimators"] for row in fitted.history_ if row["fit"] == 1]
     # The first start of a regression has 140 rounds.
-    assert (max(sizes) > 2 * 140) == goes_on
+    assert (max(sizes) == 2 * 140) == goes_on
     assert_scores_are_fresh(fitted, X, y)
