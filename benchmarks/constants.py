@@ -28,7 +28,7 @@ from benchmarks.simulated import TRACKS, Family, losses, simulate
 
 # For these, what is halved and doubled is the distance from 1.
 NEAR_ONE = {"slack", "refit_growth", "level_ratio", "later_peak", "squeeze"}
-NEAR_ONE |= {"caution", "shared_luck", "headroom"}
+NEAR_ONE |= {"shared_luck", "headroom"}
 
 
 def track(name, seed, **settings):

@@ -1,7 +1,7 @@
 """Searches on made-up model families, in simulated time, for trying the scheduler's rules.
 
 python -m benchmarks.simulated                        every policy, and each rule left out
-python -m benchmarks.simulated --set step=0.3 room=1   these settings, beside the defaults
+python -m benchmarks.simulated --set trust=30 room=1   these settings, beside the defaults
 """
 
 import argparse

@@ -97,20 +97,12 @@ class Explorer:
     @property
     def has_starts(self) -> bool:
         """Whether `start` may have more to give."""
-        budget = self._budget
-        if self._waiting and budget.clock() > budget.settings.defaults_by * budget.seconds:
-            # One that has had only samples waits until they show that it can be afforded.
-            begun = self._waiting.keys() - self._without_arms()
-            self._starts.extend(self._waiting.pop(branch) for branch in sorted(begun))
-        return bool(self._starts or self._led)
+        return bool(self._starts or self._led or self._overdue())
 
     @property
     def has_unopened(self) -> bool:
         """Whether `opener` may have more to give."""
-        ledger, unopened = self._ledger, self._unopened
-        while unopened and (ledger.spent_seconds[unopened[0]] or ledger.in_flight[unopened[0]]):
-            unopened.popleft()
-        return bool(self._opening or unopened)
+        return bool(self._opening) or any(map(self._is_unopened, self._unopened))
 
     @property
     def n_stale(self) -> int:
@@ -120,6 +112,7 @@ class Explorer:
     def start(self, *, may_add: bool) -> Pull | None:
         """Return the first pull of the next untried start; if not `may_add`, of a listed one."""
         ledger = self._ledger
+        self._starts.extend(self._waiting.pop(branch) for branch in self._overdue())
         while self._starts and (may_add or self._starts[0].branch not in self._branches):
             start = self._starts.popleft()
             if not ledger.is_tried(start.branch, start.point):
@@ -132,6 +125,19 @@ class Explorer:
             if region.hints.trusted and is_new and all(map(region.allows, pull.points)):
                 return pull
         return None
+
+    def _overdue(self) -> list[int]:
+        """List the branches whose configured estimator has waited long enough.
+
+        One that has had only samples waits on, until they show that it can be afforded.
+        """
+        budget = self._budget
+        if not self._waiting or budget.clock() < budget.settings.defaults_by * budget.seconds:
+            return []
+        return sorted(self._waiting.keys() - self._without_arms())
+
+    def _is_unopened(self, branch: int) -> bool:
+        return not (self._ledger.spent_seconds[branch] or self._ledger.in_flight[branch])
 
     def _pull_of(self, start: Start) -> Pull | None:
         ledger, branch, point = self._ledger, start.branch, start.point
@@ -184,9 +190,10 @@ class Explorer:
             fidelities = self._proposer(start.branch).fidelities
             if not fidelities.is_begun(start.point) and (allowed := self._allowance(start.branch)):
                 return fidelities.pull(start.point, self._ledger.order[0], allowed)
-        if not self.has_unopened:
-            return None
-        return self._new_arm(self._unopened.popleft(), rng, at_any_cost=True)
+        while self._unopened:
+            if self._is_unopened(branch := self._unopened.popleft()):
+                return self._new_arm(branch, rng, at_any_cost=True)
+        return None
 
     def draft_or_refine(self, rng: np.random.Generator) -> Pull | None:
         """Return a lone booster's next draft or, once only, the best draft refined."""
@@ -229,19 +236,16 @@ class Explorer:
         return None
 
     def _most_promising(self, kin: Ints, rng: np.random.Generator) -> int:
-        """Compare the branch that holds its kin's best arm with some of the others."""
-        ledger, forecast = self._ledger, self._proposer(int(kin[0])).forecast
+        """Compare the branch that holds its kin's best arm with one of the others."""
         best = np.full(len(self._sizes), -np.inf)
-        np.maximum.at(best, ledger.branch.values, ledger.belief.mean)
+        np.maximum.at(best, self._ledger.branch.values, self._ledger.belief.mean)
         leader = kin[best[kin].argmax()]
-        others = rng.permutation(kin[kin != leader])
-        rivals = [leader, *others[: self._budget.settings.rivals if forecast.is_thorough else 1]]
 
         def promise(branch: int) -> float:
             allowance = self._allowance(branch)
             return self._proposer(branch).promise(rng, allowance) if allowance else -math.inf
 
-        return max(map(int, rivals), key=promise)
+        return max(int(leader), int(rng.choice(kin[kin != leader])), key=promise)
 
     def last_resort(self, rng: np.random.Generator) -> Pull | None:
         """Return a full pull of any untried arm, however slow it promises to be."""

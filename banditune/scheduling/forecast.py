@@ -119,7 +119,7 @@ class Forecast:
         slopes[: len(y)][is_sound] = noise / unit / np.hypot(1, gaps) / width
         errors = errors * np.outer(slopes, slopes)
         # Tuning is slow, so with cheap pulls it waits until the scores have doubled.
-        if progress >= self._tuned_at * (settings.retune if self.is_thorough else 2):
+        if progress >= self._tuned_at * (1 if self.is_thorough else 2):
             known = Sites._make(column[: len(y)] for column in seen)
             self._surrogate.tune(known, y, errors[: len(y), : len(y)])
             self._tuned_at = progress

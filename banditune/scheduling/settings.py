@@ -71,12 +71,9 @@ class Settings:
     candidates: int = 128
     modelled: int = 50
     # Where a fit takes this long, a proposal is thorough: the surrogate sees twice the arms and is
-    # tuned whenever they have grown by this factor, and the best candidates are refined this often.
+    # tuned every time, and the best candidates are refined this often.
     dear_seconds: float = 0.1
-    retune: float = 1.05
     refinements: int = 3
-    # It also weighs this many other dicts of a conditional space against the leading one.
-    rivals: int = 7
     # How many starts are tried at once, and how many of the best arms candidates step away from.
     parents: int = 3
     # A step's length lies between these shares of a range, on a log scale.
