@@ -180,7 +180,7 @@ class Proposer:
         if (branch := ledger.branch.values[arm]) == self._branch:
             return ledger.points[arm]
         codes = dict(zip(ledger.regions[branch].keys, ledger.points[arm], strict=True))
-        return tuple(map(codes.get, keys, self._hints.starts[0]))
+        return tuple(map(codes.get, keys, self._hints.starts[0], strict=True))
 
     def _steps(
         self, parents: Floats, count: int, longest: float, rng: np.random.Generator

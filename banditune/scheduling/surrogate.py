@@ -1,7 +1,7 @@
 """The Gaussian process that models scores over parameters and, where there is one, a fidelity.
 
 A score is ``shared + trend + error + noise``. The shared part has a Matérn kernel with a length for
-each parameter. The trend is a quadratic form, in which a parameter with a long length counts little.
+each parameter. The trend is a quadratic form, in which those with long lengths count little.
 
 With a fidelity, the shared part varies along that too, so that a few long runs show which early
 leads last. A quadratic form would carry the early scores' pattern to the end, where it misleads.

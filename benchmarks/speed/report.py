@@ -88,7 +88,10 @@ class Results:
         return f"{ratio} ({low} to {high})" if interval and len(pair[0].best) > 1 else ratio
 
     def held_out(self, cells, label, mark, peer):
-        """Return the mean excess of the held-out loss over the peer's at the whole budget."""
+        """Return the median excess of the held-out loss over the peer's at the whole budget.
+
+        The mean follows in brackets. One set on which losses are near zero can decide it.
+        """
         if any(mark not in self.runs[cell][label]["held_out"] for cell in cells):
             return ""
         ratios = [
@@ -98,7 +101,9 @@ class Results:
         missing = int(np.isnan(ratios).sum())
         if missing == len(ratios):
             return "no winner"
-        return f"{np.nanmean(ratios) - 1:+.1%}" + (f" ({missing} unfinished)" if missing else "")
+        mean = f" ({np.nanmean(ratios) - 1:+.1%})" if len(ratios) > 1 else ""
+        unfinished = f", {missing} unfinished" if missing else ""
+        return f"{np.nanmedian(ratios) - 1:+.1%}{mean}{unfinished}"
 
     def winners(self, cells, label):
         winners = (self.runs[cell][label]["winner"] for cell in cells)
