@@ -145,7 +145,7 @@ class Training(CrossValidation):
     def identity(self) -> tuple[Any, ...]:
         return (*super().identity(), self.metric.weights, self.target, type(self))
 
-    def _can_watch(self, branch: Branch) -> bool:
+    def can_watch(self, branch: Branch) -> bool:
         return Unwrapped(branch.typical, self.problem.adapters).adapter.can_watch
 
     def afresh(self) -> Training:

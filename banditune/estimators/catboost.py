@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from itertools import pairwise
 from numbers import Real
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +40,7 @@ from banditune.estimators.learners import (
     threads,
 )
 from banditune.support.memo import digest
+from banditune.support.scratch import scratch_folder
 
 FEW_ROUNDS = 200
 # CatBoost refuses two spellings of one parameter.
@@ -162,11 +162,14 @@ class CatBoost(Booster):
         if not isinstance(setting(model, *LOSS), str | None):
             return
         train = _binned(model, train)
-        with TemporaryDirectory() as folder:
+        with scratch_folder() as folder:
             files = {"train_dir": folder, "snapshot_file": "snapshot", "allow_writing_files": True}
             for size in sizes:
                 stage = copy(model).set_params(save_snapshot=True, **files)
-                if look(stage.fit(train.X, train.y, callbacks=[_Until(size)], **train.params)):
+                stage.fit(train.X, train.y, callbacks=[_Until(size)], **train.params)
+                # The stage may be kept, and must not point to the folder.
+                stage._init_params = model.get_params()
+                if look(stage):
                     return
 
     def rounds(self, model: Any) -> int:

@@ -104,7 +104,7 @@ class LightGBM(Booster):
         LightGBM leaves out the columns that no leaf of `min_child_samples` rows could split. So two
         such numbers that give the same counts of bins give the same bins, as does each between.
         """
-        from lightgbm import Booster
+        import lightgbm
 
         params, memo = model.get_params(deep=False), train.memo
         own = {name: params.pop(name) for name in sorted(TREE_PARAMS & params.keys())}
@@ -117,7 +117,7 @@ class LightGBM(Booster):
         spans: dict[tuple[int, ...], tuple[int, int]] = memo.get(key) or {}
         for counts, (least, most) in list(spans.items()):
             if least <= leaf_rows <= most and (kept := memo.get((key, counts))):
-                (booster := Booster(kept[0] | own, kept[1])).update()
+                (booster := lightgbm.Booster(kept[0] | own, kept[1])).update()
                 return booster
         booster, used = self._first_round(model, train)
         rows = booster.train_set

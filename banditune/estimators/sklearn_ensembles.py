@@ -77,18 +77,23 @@ class HistGradientBoosting(Booster):
 
         So the look is taken when a round asks the loss for its gradients.
         """
-        ahead, get_loss = deque(sizes), model._get_loss
+        ahead, get_loss, losses = deque(sizes), model._get_loss, list[Any]()
 
         def look_at_next() -> bool:
-            return look(copy_with(self.cut(model, ahead.popleft()), _in_fit=False))
+            stage = self.cut(model, ahead.popleft())
+            # The stage may be kept, so it must hold none of the hooks.
+            for hook in ("_get_loss", "_bin_data", "_in_fit"):
+                vars(stage).pop(hook, None)
+            stage._loss = losses[0] if losses else stage._loss
+            return look(stage)
 
         def watched(gradient: Any, **arguments: Any) -> Any:
-            if len(model._predictors) == ahead[0] and look_at_next():
+            if ahead and len(model._predictors) == ahead[0] and look_at_next():
                 raise _Ended
             return gradient(**arguments)
 
         def watched_loss(**arguments: Any) -> Any:
-            loss = get_loss(**arguments)
+            losses.append(loss := get_loss(**arguments))
             name = "gradient" if loss.constant_hessian else "gradient_hessian"
             return copy_with(loss, **{name: partial(watched, getattr(loss, name))})
 

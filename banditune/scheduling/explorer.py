@@ -224,7 +224,9 @@ class Explorer:
             branches = np.sort(branches[np.unique(ledger.kin[branches], return_index=True)[1]])
             branch = int(branches[0])
             if len(branches) > 1:
-                gains = self._goal.room_to_gain()[branches]
+                best = np.zeros(len(self._sizes))
+                np.maximum.at(best, ledger.kin, self._goal.room_to_gain())
+                gains = best[ledger.kin[branches]]
                 branch = chooser.family(branches, gains, forecasts[branches], rng)
             kin = np.flatnonzero(able & (ledger.kin == ledger.kin[branch]))
             branch = self._most_promising(kin, rng) if len(kin) > 1 else branch

@@ -6,7 +6,7 @@ for the value in a journal. The *position*, in [0, 1], is what the surrogate see
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, product
 from numbers import Integral, Real
@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from banditune.support.arrays import Floats
+from banditune.support.memo import digest
 
 # An arm's code in each dimension of its branch.
 Point = tuple[float, ...]
@@ -113,14 +114,11 @@ class Dimension(ABC):
     def _code_near(self, number: float) -> float | None:
         return None
 
-    def is_like(self, other: Dimension) -> bool:
-        """Whether another dimension has the same values under the same codes, by a sample."""
-        if type(self) is not type(other) or self.size != other.size:
-            return False
-        positions = np.linspace(0, 1, int(min(self.size, COMPARED)) + 2)[1:-1]
-        codes = self.code_at(positions)
-        values = ([dimension.value(code) for code in codes] for dimension in (self, other))
-        return np.array_equal(codes, other.code_at(positions)) and is_same(*values)
+    def signature(self) -> Hashable:
+        """Return what dimensions with the same values under the same codes have in common."""
+        codes = self.code_at(np.linspace(0, 1, int(min(self.size, COMPARED)) + 2)[1:-1]).tolist()
+        values = tuple(digest(value) or id(value) for value in map(self.value, codes))
+        return type(self), self.size, tuple(codes), values
 
     def example(self) -> Any:
         """Return the value in the middle."""
@@ -297,6 +295,9 @@ class Draws(Dimension):
 
     def nearest(self, value: Any) -> float | None:
         return None
+
+    def signature(self) -> Hashable:
+        return id(self.distribution)
 
 
 class Product(ABC):

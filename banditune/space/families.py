@@ -1,7 +1,7 @@
 """From what the user gave to families and their branches, refusing what cannot work."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
@@ -81,14 +81,11 @@ class Branch(Product):
 
 def parameter_keys(branches: Sequence[Branch]) -> list[list[Key]]:
     """Return the key of each axis of each branch."""
-    ranges: dict[tuple[str, str], list[Dimension]] = {}
+    ranges: dict[tuple[str, str], dict[Hashable, int]] = {}
 
     def key(family: str, name: str, dimension: Dimension) -> Key:
-        known = ranges.setdefault((family, name), [])
-        variant = next((i for i, other in enumerate(known) if dimension.is_like(other)), len(known))
-        if variant == len(known):
-            known.append(dimension)
-        return Key(family, name, variant)
+        known = ranges.setdefault((family, name), {})
+        return Key(family, name, known.setdefault(dimension.signature(), len(known)))
 
     return [[key(b.family, *named) for named in b.dimensions.items()] for b in branches]
 

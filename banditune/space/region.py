@@ -15,6 +15,8 @@ from banditune.support.arrays import Ints
 # To find an arm that a constraint allows, this many are drawn, in batches. A finite region is
 # then scanned in full, if that takes no more than some seconds.
 DRAWS, BATCH, MOST_SCANNED = 50_000, 250, 1_000_000
+# A proposal reads all the branches of a kin. More than this many are therefore searched apart.
+MOST_KIN = 64
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def find_kin(regions: Sequence[Region]) -> Ints:
         for key, dimension in zip(region.keys, region.dimensions, strict=False):
             if dimension.size > 1:
                 kin[kin == kin[branch]] = kin[holders.setdefault(key, branch)]
-    return kin
+    return np.where(np.bincount(kin)[kin] > MOST_KIN, np.arange(len(regions)), kin)
 
 
 def _any_point(point: Point) -> bool:

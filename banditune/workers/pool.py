@@ -13,6 +13,7 @@ import joblib
 import psutil
 from joblib.externals.loky.backend import get_context
 
+from banditune.support.scratch import remove_scratch
 from banditune.workers import child, forking
 
 # Environment variables that cap the threads of numerical libraries, which read them only once.
@@ -53,6 +54,7 @@ class Worker:
         child.kill_tree(self._handle)
         self.process.join()
         self.disconnect()
+        remove_scratch(self.process.pid)
         code = self.process.exitcode or 0
         if code >= 0:
             return f"exit code {code}"

@@ -7,6 +7,7 @@ from scipy.stats import loguniform, norm, uniform
 from sklearn.svm import SVC
 
 from banditune import tune
+from banditune.scheduling.explorer import Explorer
 from banditune.scheduling.features import PointEncoder
 from banditune.scheduling.surrogate import Surrogate
 from banditune.space.families import parameter_keys, read_bare_space, read_branches
@@ -92,3 +93,19 @@ def test_a_seeded_search_thinks_hard_only_under_a_low_cap(cap, is_thorough, monk
     space = {"x00": uniform(), "x01": uniform()}
     tune(distance, space, max_steps=cap, random_state=0, callback=lambda row: row["fit"] >= 40)
     assert (len(tunings) > 10) == is_thorough
+
+
+def test_very_many_dicts_are_searched_apart():
+    regions = regions_of(read_bare_space("f", [{"k": [k], "x": uniform()} for k in range(65)]))
+    assert (len(set(find_kin(regions[:64]))), len(set(find_kin(regions)))) == (1, 65)
+
+
+def test_a_forecast_that_flatters_new_runs_does_not_starve_the_later_looks(monkeypatch):
+    def train(params):
+        return (distance(params) + 1 / epoch for epoch in range(1, 25))
+
+    gain_of = Explorer.gain_of
+    monkeypatch.setattr(Explorer, "gain_of", lambda *given: 3 * gain_of(*given))
+    space = {"x00": uniform(), "x01": uniform()}
+    result = tune(train, space, direction="minimize", n_steps=24, max_steps=240, random_state=0)
+    assert np.mean([row["fold"] < 2 for row in result.history]) < 0.6

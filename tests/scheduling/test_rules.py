@@ -138,6 +138,14 @@ def test_refining_keeps_the_deadline(seconds, folds, size):
     assert on_many_rows(folds, seconds, size=size)[1].time < seconds + 1e-6
 
 
+def test_a_draft_gets_no_further_fold_once_a_refined_arm_has_beaten_it():
+    pulls = on_many_rows(5, 80)[1].pulls
+    drafted = {point for pull in pulls if pull.reason == "draft" for point in pull.points}
+    later = pulls[[pull.reason for pull in pulls].index("refine") :]
+    assert len(later) >= 5
+    assert not drafted & {pull.point for pull in later}
+
+
 def test_drafts_leave_fits_for_refining():
     assert "refine" in [pull.reason for pull in on_many_rows(5, 300, fits=8)[1].pulls]
 

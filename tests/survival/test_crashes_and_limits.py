@@ -13,6 +13,8 @@ from cues import FOLDS, PATIENCE, Cued, X, begun, is_running, search, wait_until
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import cross_val_score
 
+from banditune import tune
+from banditune.support.scratch import scratch_folder
 from tests.programs import needs_posix
 
 
@@ -117,3 +119,15 @@ def test_a_limit_works_inside_another_worker(backend):
     with joblib.parallel_config(backend):
         scores = cross_val_score(inner, X, y, cv=[(np.arange(30), np.arange(5))], n_jobs=2)
     assert scores == pytest.approx([0.5], abs=0.1)
+
+
+def test_a_fit_that_is_killed_leaves_no_scratch_folder(tmp_path):
+    def objective(params):
+        with scratch_folder() as folder:
+            (tmp_path / str(params["seconds"])).write_text(folder)
+            time.sleep(params["seconds"])
+        return 0
+
+    with pytest.warns(FitFailedWarning):
+        tune(objective, {"seconds": [0, 60]}, fit_timeout=1)
+    assert not Path((tmp_path / "60").read_text()).exists()
