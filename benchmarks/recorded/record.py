@@ -99,7 +99,7 @@ def main():
                 zip(objective.branches, objective.regions(), strict=True)
             )
         }
-        np.savez_compressed(path, shape=objective.shape, **tables)
+        np.savez_compressed(path, shape=objective.fold_shape, **tables)
         counts = {family: int(table[:, 0].max()) + 1 for family, table in tables.items()}
         print(name, counts, f"{perf_counter() - began:.0f} s", flush=True)
 

@@ -88,7 +88,7 @@ class CrossValidation:
         return self.problem.patience is not None
 
     @property
-    def shape(self) -> Shape:
+    def fold_shape(self) -> Shape:
         """The size of a training fold."""
         folds = self.problem.folds
         columns = getattr(folds.X, "shape", ())[1:] or (np.size(folds.take(np.arange(1))),)
@@ -96,7 +96,7 @@ class CrossValidation:
         return Shape(folds.train_size, max(columns[0], 1), classes)
 
     def regions(self) -> list[Region]:
-        shape = self.shape
+        shape = self.fold_shape
         return [
             Region(
                 list(b.axes),
