@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from banditune.scheduling.budget import Budget
-from banditune.scheduling.fidelity import LEVELS, Allowance, Fidelities, at_rate, rate_for
+from banditune.scheduling.fidelity import LEVELS, Allowance, Curves, Fidelities, at_rate, rate_for
 from banditune.scheduling.pulls import Pull, Watch
 
 
@@ -59,10 +59,14 @@ class Drafts:
         scored = np.isfinite(curves.score).sum()
         is_late = budget.clock() > self._end or budget.fits_left <= self._ledger.n_folds
         is_late |= self._ledger.n_fits > settings.draft_share * budget.fits
-        if scored > 1 and curves.gain[0]:
-            # If time has cut the best draft short, more rounds gain more than other settings.
-            is_late |= self._ledger.cost.values[curves.top[0]] > self._most_seconds / 2
+        # If time has cut the best draft short, more rounds gain more than other settings.
+        is_late |= scored > 1 and self._is_cut_short(curves, 0)
         return bool(scored >= (1 if is_late else settings.modelled))
+
+    def _is_cut_short(self, curves: Curves, index: int) -> bool:
+        """Whether a draft was still gaining, and had too little time left to go much further."""
+        seconds = self._ledger.cost.values[curves.top[index]]
+        return bool(curves.gain[index] and seconds > self._most_seconds / 2)
 
     @property
     def n_stale(self) -> int:
@@ -78,10 +82,12 @@ class Drafts:
             return None
         self._n_drafted = len(ledger.points)
         # Drafts are judged by what they have reached: a slow starter's gain promises too much.
-        best = np.argmax(curves.score - curves.gain)
+        best = int(np.argmax(curves.score - curves.gain))
         draft = ledger.points[curves.best[best]]
         size, rate = region.size_of(draft), region.rate_of(draft)
-        stretch = settings.later_peak * (settings.headroom if curves.gain[best] else 1)
+        stretch = settings.later_peak * (
+            settings.headroom if self._is_cut_short(curves, best) else 1
+        )
         # The other folds must still fit in the time if one of them turns out slow.
         seconds = self._budget.dearest_new_arm / (settings.slack if ledger.n_folds > 1 else 1)
         rounds = min(self._fidelities.rounds_in(seconds, curves.top[best]), region.largest_size)

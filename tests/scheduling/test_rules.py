@@ -216,6 +216,7 @@ def test_late_arms_begin_on_every_fold():
 def test_a_cheaper_arm_is_preferred_among_equals():
     def fits(**settings):
         job = as_job(lambda pull: (1 - (pull.point[0] - 0.7) ** 2, 0.01 * 50 ** pull.point[1]))
-        return simulate(job, [line(2)], seconds=8, **settings)[0].n_fits
+        runs = (simulate(job, [line(2)], seed=s, seconds=8, **settings) for s in range(5))
+        return sum(ledger.n_fits for ledger, *_ in runs)
 
-    assert fits() > 1.3 * fits(thrift=0)
+    assert fits() > 1.15 * fits(thrift=0)

@@ -39,7 +39,7 @@ def test_a_terminal_gets_one_line_that_is_drawn_again(monkeypatch, capsys):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
-@pytest.mark.parametrize("values", [np.linspace(0, 1, 7), uniform(0.55, 1)])
+@pytest.mark.parametrize("values", [np.linspace(0, 1, 7), uniform(0.3, 0.7)])
 def test_verbose_2_shows_each_pulls_parameters_as_code(values, capsys):
     model = Pipeline([("model", Scripted(fragile=0.6))])
     fitted = search(model, {"model__a": values}, n_iter=7, verbose=2).fit(X, y)

@@ -173,7 +173,7 @@ def test_a_real_error_is_tried_alone_once_and_pausing_goes_on():
 
     def train(params):
         for epoch in range(1, EPOCHS + 1):
-            if params["b"] < 0.45:
+            if params["b"] < 0.55:
                 failures.append(repr(params))
                 raise ValueError(f"{params['b']} is too low.")
             yield curve(params, epoch)
