@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from banditune.scheduling.arrays import Buffer
 from banditune.scheduling.budget import Budget
 from banditune.scheduling.features import PointEncoder
 from banditune.scheduling.fidelity import Curves
@@ -48,7 +49,7 @@ class Forecast:
         self.encode = PointEncoder({b: self._ledger.regions[b] for b in skipped}, skipped)
         self._surrogate = Surrogate(self.encode.owners, self._settings, self._ledger.is_sequential)
         self._tuned_at, self.bar = self._settings.parents, -math.inf
-        self._features: dict[int, Floats] = {}
+        self._features, self._rows = Buffer(float, len(self.encode.owners)), dict[int, int]()
         self._state: tuple[int, ...] = ()
 
     @property
@@ -63,12 +64,11 @@ class Forecast:
 
     def features(self, arms: Ints) -> Floats:
         """Return the features of some arms of these branches."""
-        ledger, known = self._ledger, self._features
-        for arm in set(arms.tolist()) - known.keys():
-            codes = np.array([ledger.points[arm]])
-            known[arm] = self.encode(ledger.branch.values[arm], codes).features[0]
-        rows = [known[arm] for arm in arms.tolist()]
-        return np.reshape(rows, (len(arms), len(self.encode.owners)))
+        ledger, rows, wanted = self._ledger, self._rows, arms.tolist()
+        for arm in [arm for arm in wanted if arm not in rows]:
+            codes, rows[arm] = np.array([ledger.points[arm]]), len(self._features.values)
+            self._features.append(self.encode(ledger.branch.values[arm], codes).features[0])
+        return self._features.values[[rows[arm] for arm in wanted]]
 
     def update(self, curves: Curves, turn: int) -> None:
         """Take some of the branches' curves, when they have had `turn` of them in all."""
@@ -80,7 +80,7 @@ class Forecast:
         seen = at_full_depth(self.features(curves.top[order]))
         errors = ledger.belief.covariance(curves.best[order])
         self._fit(seen, curves.score[order][: np.sum(~is_pending)], errors, turn)
-        self.bar = self._surrogate.predict(seen)[0].max()
+        self.bar = self._surrogate.fitted_means().max()
 
     def gains(self, features: Floats) -> Floats:
         """Return how far new arms are expected to rise above the `bar`."""

@@ -106,9 +106,15 @@ class Surrogate:
         """
         shared_errors, fixed = self._split(errors)
         similar = self._similarity(seen, seen)
-        covariance = self._kernel(seen, seen, similar) + fixed + similar * shared_errors
+        self._prior_covariance = self._kernel(seen, seen, similar)
+        covariance = self._prior_covariance + fixed + similar * shared_errors
         self._factor = inverse_factor(covariance + self.noise**2 * np.eye(len(errors)))
         self._seen, self._whitened = seen, self._factor[: len(y), : len(y)] @ y
+
+    def fitted_means(self) -> Floats:
+        """Return the mean at each of the sites that `fit` took."""
+        projected = self._prior_covariance @ self._factor.T
+        return projected[:, : len(self._whitened)] @ self._whitened
 
     def predict(self, sites: Sites) -> tuple[Floats, Floats]:
         """Return the mean and the spread at each site."""
