@@ -6,7 +6,7 @@ python -m benchmarks.simulated --set trust=30 room=1   these settings, beside th
 
 import argparse
 from ast import literal_eval, parse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -119,9 +119,10 @@ class Family:
         self.starts = [(*map(float, x), *e * self.boosts) for x, e in zip(near, ends, strict=False)]
 
     def region(self):
+        hints = Hints(self.starts, self.known, few_rows=True, first_cost=self.seconds)
         if not (self.boosts and self.known):
-            return Region(self.dimensions, lambda: Hints(self.starts, self.known, few_rows=True))
-        hints = Hints(self.starts, True, {self.n + 1: 0.9}, True, self.n, few_rows=True)
+            return Region(self.dimensions, lambda: hints)
+        hints = replace(hints, cost_powers={self.n + 1: 0.9}, is_boosting=True, rate_axis=self.n)
         return Region(self.dimensions, lambda: hints, self.n + 1)
 
     def losses(self, point, luck=1):
