@@ -11,7 +11,7 @@ from banditune.space.dimensions import Choice, Dimension, Point, is_number
 from banditune.space.families import Branch
 from banditune.space.region import Hints
 
-# With fewer rows than this in a training fold, the best of many arms is largely the luckiest.
+# With fewer rows than this in a training fold, a fit is seldom worth a thorough proposal.
 FEW_ROWS = 5000
 _WIDTHS = tuple | list | int
 

@@ -36,7 +36,7 @@ class Hints:
     rate_axis : int or None
         The learning rate, if searched. The best size is inversely proportional to it.
     few_rows : bool
-        Whether the data is so small that the best of many arms is largely the luckiest.
+        Whether the data is so small that a fit is taken to be cheap, where no clock may be read.
     many_rows : bool
         Whether it is so large that one fold ranks arms well, and only a few fits can be had.
     first_cost : float
