@@ -239,8 +239,7 @@ class Explorer:
 
     def _most_promising(self, kin: Ints, rng: np.random.Generator) -> int:
         """Compare the branch that holds its kin's best arm with one of the others."""
-        best = np.full(len(self._sizes), -np.inf)
-        np.maximum.at(best, self._ledger.branch.values, self._ledger.belief.mean)
+        best = self._ledger.best_by(self._ledger.branch.values, len(self._sizes))
         leader = kin[best[kin].argmax()]
 
         def promise(branch: int) -> float:
@@ -271,8 +270,8 @@ class Explorer:
             budget, ledger = self._budget, self._ledger
             kin = {
                 other: Fidelities(budget, other, shared=self._shared, sampled=self._sampled)
-                for other in self._branches
-                if ledger.kin[other] == ledger.kin[branch]
+                for other in np.flatnonzero(ledger.kin == ledger.kin[branch]).tolist()
+                if other in self._branches
             }
             fidelities, hints = kin[branch], ledger.regions[branch].hints
             # Among several families, a booster's drafts would be at a disadvantage.

@@ -81,8 +81,7 @@ class BestArm:
         The room grows with the branch's parameters and shrinks with the fits that it has had.
         """
         ledger, settings = self._ledger, self._settings
-        best = np.full(len(ledger.regions), -np.inf)
-        np.maximum.at(best, ledger.kin[ledger.branch.values], ledger.belief.mean)
+        best = ledger.best_by(ledger.kin[ledger.branch.values], len(ledger.regions))
         scored = best > -np.inf
         gaps = best.max() - best[scored] if scored.any() else np.zeros(0)
         # The lower median of the gaps is a yardstick that hopeless branches cannot inflate.

@@ -128,6 +128,12 @@ class Ledger:
         """Return for each branch the sum of an amount over it and its kin."""
         return np.bincount(self.kin, amounts, len(self.kin))[self.kin]
 
+    def best_by(self, labels: Ints, count: int) -> Floats:
+        """Return the best estimate under each of `count` labels, given every arm's; else −∞."""
+        best = np.full(count, -np.inf)
+        np.maximum.at(best, labels, self.belief.mean)
+        return best
+
     def is_tried(self, branch: int, point: Point) -> bool:
         """Return `tried` for a point that need not be an arm yet. One ruled out counts as tried."""
         if (arm := self._arms.get((branch, point))) is None:
@@ -136,9 +142,7 @@ class Ledger:
 
     def curves_since_gain(self) -> int:
         """Count the curves begun since the last that beat all before it by more than the noise."""
-        best = np.full(len(self.points), -np.inf)
-        np.maximum.at(best, self.curve.values, self.belief.mean)
-        scores = best[list(self._starts)]
+        scores = self.best_by(self.curve.values, len(self.points))[list(self._starts)]
         gains = np.flatnonzero(scores[1:] > np.maximum.accumulate(scores)[:-1] + self.belief.noise)
         return max(len(scores) - 1, 0) - (gains[-1] + 1 if len(gains) else 0)
 
